@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 from scipy.special import erfcx, exprel
@@ -44,6 +45,18 @@ def _bit_cast(source: Any, target: Any) -> Any:
         return target(source), build
 
     return cast
+
+
+@intrinsic
+def larger(_context: Any, _a: Any, _b: Any) -> Any:
+    """max(a, b) of two numbers that are not NaN. Unlike `max`, it vectorises as a running maximum."""
+
+    def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        double = args[0].type
+        maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], ir.FunctionType(double, [double] * 2))
+        return builder.call(maximum, args, fastmath=("nnan", "nsz"))
+
+    return types.float64(types.float64, types.float64), build
 
 
 _as_float = _bit_cast(types.int64, types.float64)
