@@ -38,11 +38,11 @@ def fit_two_tone_least_squares(
 ) -> pd.DataFrame:
     """Fit `first_sd` and `second_sd`, in natural logs of the stimulus, to each subject's every block.
 
-    The priors are each tone's mean and variance over all trials presented in the block. The fit is the global
-    minimum of the squared error between choices and their probabilities over `window`: the first and last
-    trial, counted from 1 in the block's `trial` order. It defaults to (16, None), which is 16–80 of 80.
+    The priors are each tone's mean and variance over all trials presented in the block. The fit is the
+    global minimum of the squared error between choices and their probabilities over `window`: the first and
+    last trial, counted from 1 in the block's `trial` order. The default, (16, None), is 16–80 of 80.
 
-    The result has a row for each block: `subject` and `block` (1 if the table has no such column), the two SDs,
+    Returns a row for each block: `subject` and `block` (1 if the table has no such column), the two SDs,
     the number of answered `trials` in the window, their `accuracy` (ties left out), the least
     `squared_error`, and a `status`. That is "ok", or says why an SD is not determined and so is NaN.
     """

@@ -54,18 +54,18 @@ class TwoToneObserver:
 
     def simulate(self, first: ArrayLike, second: ArrayLike, *, seed: Any = None) -> pd.DataFrame:
         """A trial for each pair of stimuli, in task units such as Hz. `choice` is 1 for "second higher"."""
-        first, second = (values.ravel() for values in _pair(first=first, second=second))
-        for name, values in (("first", first), ("second", second)):
+        f1, f2 = (values.ravel() for values in _pair(first=first, second=second))
+        for name, values in (("first", f1), ("second", f2)):
             if (values <= 0).any():
                 raise ValueError(f"{name} must hold positive stimuli, not logs; got {values.min():g}.")
         rng = np.random.default_rng(seed)
-        percept1 = _percept(rng.normal(np.log(first), self.first_sd), self.first_sd, *self.first_prior)
-        percept2 = _percept(rng.normal(np.log(second), self.second_sd), self.second_sd, *self.second_prior)
+        percept1 = _percept(rng.normal(np.log(f1), self.first_sd), self.first_sd, *self.first_prior)
+        percept2 = _percept(rng.normal(np.log(f2), self.second_sd), self.second_sd, *self.second_prior)
         lead = percept2 - percept1 + self.bias
         guessed = (rng.random(len(lead)) < self.lapse) | (lead == 0)
         choice = np.where(guessed, rng.random(len(lead)) < 0.5, lead > 0).astype(np.int64)
         trial = np.arange(1, len(lead) + 1)
-        return pd.DataFrame({"trial": trial, "first": first, "second": second, "choice": choice})
+        return pd.DataFrame({"trial": trial, "first": f1, "second": f2, "choice": choice})
 
 
 def _percept(measurement: Floats, sd: float, prior_mean: float, prior_sd: float) -> Floats:

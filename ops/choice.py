@@ -138,7 +138,7 @@ def _integrate(
     d_height: Floats,
     by_across: Floats,
 ) -> float:
-    """Each trial's ln P, with derivatives with respect to its (u0, v0) and to v*. Returns the lapse rate's."""
+    """Each trial's ln P, and derivatives with respect to its (u0, v0) and v*. Returns the lapse's."""
     h, nodes, d_lapse = boundary.step, len(boundary.height), 0.0
     for i in range(count):
         u0, v0, side, reach = points[_U, i], points[_V, i], trials.side[i], points[_REACH, i]

@@ -33,9 +33,9 @@ def two_tone_logp(
     """The log probability of each trial's choice under the two-tone observer.
 
     `choice` is 1 where the second stimulus was judged larger, else 0. The stimuli are on the model's scale,
-    usually logs, as are the SDs, the (mean, SD) priors and `bias`, which favours "second". A prior's SD may be
-    0 or infinite. Each parameter is a scalar, or a vector that `cell` indexes for each trial. If any is a
-    tensor, so is the result, differentiable with respect to the parameters. The trials must be arrays.
+    usually logs, as are the SDs, the (mean, SD) priors and `bias`, which favours "second". A prior's SD may
+    be 0 or infinite. Each parameter is a scalar, or a vector that `cell` indexes for each trial. If any is
+    a tensor, so is the result, differentiable with respect to the parameters. The trials must be arrays.
     """
     data = _trial_data(first=first, second=second, choice=choice)
     if not np.isin(data[2], (0, 1)).all():

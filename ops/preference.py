@@ -132,8 +132,8 @@ def _list_pairs(observer: Observer, start1: float, start2: float, work: Componen
             work.offset1[at], work.offset2[at] = offset1, start2 + spacing * np.int32(begin + n)
             work.weight[at] = weight1 * posterior2[uint64(begin + n)]
         count += end - begin
-    for at in range(count, _padded(count)):
-        work.offset1[at] = work.offset2[at] = work.weight[at] = 0.0
+    for k in range(count, _padded(count)):
+        work.offset1[k] = work.offset2[k] = work.weight[k] = 0.0
     return _padded(count)
 
 

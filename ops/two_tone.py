@@ -96,7 +96,7 @@ def two_tone_logp(
     values: Floats,
     gradient: Floats,
 ) -> None:
-    """Cell kernel: ln P(choice). Rows hold COLUMNS; `data` is (first, second, choice); there are no settings."""
+    """Cell kernel: ln P(choice). Rows hold COLUMNS; `data` is (first, second, choice); no settings."""
     trials = empty_trials(starts)
     for cell in range(len(rows)):
         items = order[starts[cell] : starts[cell + 1]]
