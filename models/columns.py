@@ -144,6 +144,8 @@ def levels(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
     ):
         cells = cells.astype("string")  # Hashing alone would merge True with 1.
     codes, distinct = pd.factorize(cells, sort=categorical)
+    if types.is_float_dtype(distinct):
+        distinct = distinct.to_numpy().astype(str).astype(np.float64)  # A float32 0.1 is the label 0.1.
     labels = _label_array(distinct.tolist())
     blank = labels != labels if labels.dtype.kind != "U" else np.char.strip(labels) == ""
     missing = np.append(blank, True)[codes]

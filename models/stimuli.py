@@ -93,8 +93,8 @@ def _block_chi_square(
     owner[block] = subject
     share = np.zeros((len(trials), most_bins))
     np.add.at(share, owner, observed / trials[owner, None])
-    expected = observed.sum(axis=1, keepdims=True) * share[owner]
+    length = observed.sum(axis=1, keepdims=True)
     # The floor keeps one rare stimulus in a short block from passing for evidence.
-    terms = (observed - expected) ** 2 / np.maximum(expected, 0.5)
+    terms = (observed - length * share[owner]) ** 2 / (length * np.maximum(share[owner], 0.05))
     freedom = (np.bincount(owner) - 1) * (np.count_nonzero(share, axis=1) - 1)
     return np.bincount(owner, terms.sum(axis=1)), freedom, trials

@@ -1,7 +1,7 @@
 """Check a user's table of trials, and keep those that a model can use."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -119,7 +119,7 @@ def comparison_trials(
     trials = _select(table, cells, missed, drop_invalid)
     first, second, choice = (trials.table[name].to_numpy() for name in _COMPARISON)
     require_forward_coding(first, second, choice)
-    return Trials(trials.table, trials.missed, trials.dropped, trials.presented, int((first == second).sum()))
+    return replace(trials, ties=int((first == second).sum()))
 
 
 @dataclass(frozen=True)
@@ -201,8 +201,9 @@ def _require_same_units(table: pd.DataFrame) -> None:
             if suspect.any():
                 rows = group == suspect.argmax()
                 response, stimulus = (table[name][rows].median() for name in ("response", "stimulus"))
+                whose = group_name(table, columns, int(rows.argmax()))
                 raise ValueError(
-                    f"The responses{group_name(table, columns, int(rows.argmax()))} seem to be in other units "
-                    f"than the stimuli, such as milliseconds against seconds: the median 'response' is "
-                    f"{response:.4g} and the median 'stimulus' {stimulus:.4g}. Convert one to the other's units."
+                    f"The responses{whose} seem to be in other units than the stimuli, such as milliseconds "
+                    f"against seconds: the median 'response' is {response:.4g} and the median 'stimulus' "
+                    f"{stimulus:.4g}. Convert one to the other's units."
                 )
