@@ -33,7 +33,14 @@ _USUAL_NODES = 600
 
 @step
 def _estimates(
-    g: Gain, row: Floats, cell: Cell, data: Floats, items: Ints, weights: Floats, values: Floats, gradient: Floats
+    g: Gain,
+    row: Floats,
+    cell: Cell,
+    data: Floats,
+    items: Ints,
+    weights: Floats,
+    values: Floats,
+    gradient: Floats,
 ) -> None:
     for position in range(len(items)):
         item = items[position]
@@ -95,7 +102,9 @@ def _integrate(
 
 
 @step
-def _finish_gradient(g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing: float, gradient: Floats) -> None:
+def _finish_gradient(
+    g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing: float, gradient: Floats
+) -> None:
     more_first, more_spacing = prepare_pullback(g, row, cell, gradient)
     by_scale, by_exponent = lattice_pullback(
         cell.mapping, row[EXTENT:MIXTURES], cell.lattice_size, d_first + more_first, d_spacing + more_spacing
@@ -108,7 +117,14 @@ def _finish_gradient(g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing
 
 @kernel
 def observe(
-    rows: Floats, settings: Floats, data: Floats, order: Ints, starts: Ints, weights: Floats, values: Floats, gradient: Floats
+    rows: Floats,
+    settings: Floats,
+    data: Floats,
+    order: Ints,
+    starts: Ints,
+    weights: Floats,
+    values: Floats,
+    gradient: Floats,
 ) -> None:
     """A cell whose row is no observer, or needs more than MAX_NODES nodes, gets −∞ for every value."""
     gains, quantity = np.empty(1, dtype=GAIN), int(settings[-1])
@@ -123,7 +139,9 @@ def observe(
             elif quantity == SIMULATE:
                 simulate(g, row, cell, data, items, values)
             else:
-                valid, d_first, d_spacing = _integrate(g, row, cell, quantity, data, items, weights, values, gradient[c])
+                valid, d_first, d_spacing = _integrate(
+                    g, row, cell, quantity, data, items, weights, values, gradient[c]
+                )
         if not valid:
             for position in range(len(items)):
                 values[items[position]] = -math.inf

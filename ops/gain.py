@@ -34,17 +34,33 @@ _PER_COMPONENT = (
     # Derivatives with respect to one x's components.
     *("d_height", "d_mean", "d_variance"),
     # Their sums over every x, some weighted by e or e².
-    *("sum_height", "sum_height_e", "sum_height_e2", "sum_nu", "sum_nu_e", "sum_tau2", "sum_mean", "sum_variance"),
+    *(
+        "sum_height",
+        "sum_height_e",
+        "sum_height_e2",
+        "sum_nu",
+        "sum_nu_e",
+        "sum_tau2",
+        "sum_mean",
+        "sum_variance",
+    ),
 )
 GAIN = np.dtype(
-    [*((name, "f8", (MAX_COMPONENTS,)) for name in _PER_COMPONENT), ("size", "i8"), ("x", "f8"), ("narrowest", "f8")],
+    [
+        *((name, "f8", (MAX_COMPONENTS,)) for name in _PER_COMPONENT),
+        ("size", "i8"),
+        ("x", "f8"),
+        ("narrowest", "f8"),
+    ],
     align=True,
 )
 _LANES = 8
 
 
 @step
-def _set_component(g: Gain, c: int, base: float, lattice_mean: float, centre: float, shrinkage: float) -> None:
+def _set_component(
+    g: Gain, c: int, base: float, lattice_mean: float, centre: float, shrinkage: float
+) -> None:
     g.base[c], g.lattice_mean[c], g.centre[c], g.shrinkage[c] = base, lattice_mean, centre, shrinkage
     g.stretch[c], g.bend[c] = 1.0, 0.0
     g.sum_height[c] = g.sum_height_e[c] = g.sum_height_e2[c] = g.sum_nu[c] = g.sum_nu_e[c] = 0.0
@@ -104,7 +120,9 @@ def prepare_pullback(g: Gain, row: Floats, cell: Cell, gradient: Floats) -> tupl
                     gradient[cell.weights_start + m] += g.sum_height[c]
                 c += 1
             loss_sd = component(row, cell.loss, k)[2]
-            component_pullback(row, gradient, cell.loss, k, d_loss_weight, d_loss_mean, 2 * loss_sd * d_loss_variance)
+            component_pullback(
+                row, gradient, cell.loss, k, d_loss_weight, d_loss_mean, 2 * loss_sd * d_loss_variance
+            )
             d_base += d_loss_weight
         d_shrinkage += d_tau2 * sd * sd
         d_spread += d_shrinkage * (sd * inverse_spread) ** 2
@@ -158,8 +176,15 @@ def measure_pullback(g: Gain, cell: Cell, gradient: Floats) -> None:
             nu = g.lattice_mean[c] + g.shrinkage[c] * (g.x - g.centre[c])
             g.d_variance[c] *= g.stretch[c] * g.stretch[c]
             d_log_slope = 2.0 * g.d_variance[c] * g.tau2[c]
-            g.d_mean[c], a, b, p, q = warp_pullback(cell.mapping, cell.loss_mapping, cell.low, nu, g.d_mean[c], d_log_slope)
-            scale, exponent, loss_scale, loss_exponent = scale + a, exponent + b, loss_scale + p, loss_exponent + q
+            g.d_mean[c], a, b, p, q = warp_pullback(
+                cell.mapping, cell.loss_mapping, cell.low, nu, g.d_mean[c], d_log_slope
+            )
+            scale, exponent, loss_scale, loss_exponent = (
+                scale + a,
+                exponent + b,
+                loss_scale + p,
+                loss_exponent + q,
+            )
         gradient[SCALE] += scale
         gradient[EXPONENT] += exponent
         gradient[LOSS_SCALE] += loss_scale

@@ -10,7 +10,19 @@ from bayesobs.ops.jit import Floats, Ints, allocating, step
 from bayesobs.ops.layout import EXPONENT, OUTLIER, SCALE, Cell
 from bayesobs.ops.mapping import to_internal
 from bayesobs.ops.report import outlier_density
-from bayesobs.ops.terms import HEIGHT, KEENNESS, LEAST_DENSITY, MEAN, PLACE, SHARPNESS, SUM, SUM_U, SUM_UU, SUM_Z, SUM_ZZ
+from bayesobs.ops.terms import (
+    HEIGHT,
+    KEENNESS,
+    LEAST_DENSITY,
+    MEAN,
+    PLACE,
+    SHARPNESS,
+    SUM,
+    SUM_U,
+    SUM_UU,
+    SUM_Z,
+    SUM_ZZ,
+)
 
 # Rows of `data`. Items run through the responses for each distinct stimulus in turn. If the widths
 # (quadrature weights) are not all zero, densities are renormalised over the responses.
@@ -26,7 +38,13 @@ def _bells(bells: Floats, point: float, centres: Floats, inverse_sds: Floats) ->
 
 @step
 def _bells_pullback(
-    bells: Floats, d_bells: Floats, point: float, centres: Floats, inverse_sds: Floats, by_z: Floats, by_zz: Floats
+    bells: Floats,
+    d_bells: Floats,
+    point: float,
+    centres: Floats,
+    inverse_sds: Floats,
+    by_z: Floats,
+    by_zz: Floats,
 ) -> None:
     for k in range(len(bells)):
         z = (point - centres[k]) * inverse_sds[k]
@@ -53,13 +71,24 @@ def _weigh(density: Floats, data: Floats, items: Ints, weights: Floats, values: 
 
 @allocating
 def grid_log_densities(
-    terms: Floats, row: Floats, cell: Cell, data: Floats, items: Ints, weights: Floats, values: Floats, gradient: Floats
+    terms: Floats,
+    row: Floats,
+    cell: Cell,
+    data: Floats,
+    items: Ints,
+    weights: Floats,
+    values: Floats,
+    gradient: Floats,
 ) -> None:
     responses, count = 1, terms.shape[1]
     while responses < len(items) and data[STIMULUS, items[responses]] == data[STIMULUS, items[0]]:
         responses += 1
     stimuli = len(items) // responses
-    sensing, weighted, reporting = np.empty((stimuli, count)), np.empty((stimuli, count)), np.empty((responses, count))
+    sensing, weighted, reporting = (
+        np.empty((stimuli, count)),
+        np.empty((stimuli, count)),
+        np.empty((responses, count)),
+    )
     outliers = np.empty(responses)
     for i in range(stimuli):
         t = to_internal(cell.mapping, log(data[STIMULUS, items[i * responses]]))[0]
@@ -80,7 +109,9 @@ def grid_log_densities(
     d_sensing, d_reporting = np.dot(grid, reporting), np.dot(grid.T, sensing)
     for i in range(stimuli):
         t, by_scale, by_exponent = to_internal(cell.mapping, log(data[STIMULUS, items[i * responses]]))
-        _bells_pullback(sensing[i], d_sensing[i], t, terms[PLACE], terms[SHARPNESS], terms[SUM_U], terms[SUM_UU])
+        _bells_pullback(
+            sensing[i], d_sensing[i], t, terms[PLACE], terms[SHARPNESS], terms[SUM_U], terms[SUM_UU]
+        )
         d_t = 0.0
         for k in range(count):
             terms[SUM, k] += sensing[i, k] * d_sensing[i, k]
@@ -91,4 +122,6 @@ def grid_log_densities(
             gradient[OUTLIER] += grid[i, j] * outliers[j]
     for j in range(responses):
         response = data[RESPONSE, items[j]]
-        _bells_pullback(reporting[j], d_reporting[j], response, terms[MEAN], terms[KEENNESS], terms[SUM_Z], terms[SUM_ZZ])
+        _bells_pullback(
+            reporting[j], d_reporting[j], response, terms[MEAN], terms[KEENNESS], terms[SUM_Z], terms[SUM_ZZ]
+        )

@@ -32,7 +32,9 @@ from bayesobs.ops.jit import Floats, source_digest
 
 _DTYPES = ("float64", "float64", "float64", "int64", "int64", "float64")
 _RANKS = (2, 1, 2, 1, 1, 1)
-_INPUTS = [types.Array(getattr(types, d), n, "C", readonly=True) for d, n in zip(_DTYPES, _RANKS, strict=True)]
+_INPUTS = [
+    types.Array(getattr(types, d), n, "C", readonly=True) for d, n in zip(_DTYPES, _RANKS, strict=True)
+]
 _SIGNATURE = types.none(*_INPUTS, types.float64[::1], types.float64[:, ::1])
 NO_GRADIENT = np.empty(0)
 
@@ -107,6 +109,13 @@ def apply(kernel: Any, rows: Any, settings: Any, data: Any, order: Any, starts: 
     return KernelOp(kernel.__module__, kernel.__name__).make_node(*inputs, np.ones(1)).outputs[0]
 
 
+def apply_to_each(kernel: Any, rows: Any, settings: Any) -> Any:
+    """`apply`, with one item in each cell and a single datum of zero."""
+    xp: Any = pt if isinstance(rows, pt.TensorVariable) else np
+    count = rows.shape[0]
+    return apply(kernel, rows, settings, xp.zeros((1, count)), xp.arange(count), xp.arange(count + 1))
+
+
 @register_canonicalize
 @register_specialize
 @node_rewriter([KernelOp])
@@ -128,7 +137,9 @@ def _numba_binding(op: KernelOp, **_: Any) -> tuple[Any, int]:
     compiled = _compiled(op.kernel)
     digest = source_digest(op.module) + source_digest(__name__)
     symbol = f"bayesobs_{op.function}_{digest}"
-    llvmlite.binding.add_symbol(symbol, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name))
+    llvmlite.binding.add_symbol(
+        symbol, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)
+    )
 
     @intrinsic
     def call(_context: Any, rows, settings, data, order, starts, weights, values, gradient) -> Any:  # type: ignore[no-untyped-def]
@@ -151,7 +162,14 @@ def _numba_binding(op: KernelOp, **_: Any) -> tuple[Any, int]:
         values, gradient = np.empty(len(order)), np.zeros(rows.shape)
         dense = np.ascontiguousarray
         call(
-            dense(rows), dense(settings), dense(data), dense(order), dense(starts), dense(weights), values, gradient
+            dense(rows),
+            dense(settings),
+            dense(data),
+            dense(order),
+            dense(starts),
+            dense(weights),
+            values,
+            gradient,
         )
         return values, gradient
 

@@ -6,7 +6,7 @@ mappings gives h⁻¹.
 
 from bayesobs.ops.elementary import log
 from bayesobs.ops.jit import inline
-from bayesobs.ops.mapping import Mapping, inverse_softplus, softplus_sigmoid, to_internal
+from bayesobs.ops.mapping import Mapping, inverse_softplus, rate, to_internal
 
 KNEE = 0.05
 
@@ -22,22 +22,11 @@ def _log_stimulus(source: Mapping, low: float, t: float) -> tuple[float, bool]:
 
 
 @inline
-def _rate(mapping: Mapping, log_s: float) -> tuple[float, float, float, float]:
-    """df/d ln s, and its logarithm's derivatives with respect to ln s, ln s0 and d."""
-    offset = log_s - mapping.log_scale
-    sigmoid = softplus_sigmoid(mapping.exponent * offset)[1]
-    bend = mapping.exponent * (1.0 - sigmoid)
-    by_scale = -mapping.gain * mapping.scale_half_span - bend
-    by_exponent = 1.0 / mapping.exponent + offset * (1.0 - sigmoid) - mapping.gain * mapping.exponent_half_span
-    return mapping.gain * mapping.exponent * sigmoid, bend, by_scale, by_exponent
-
-
-@inline
 def warp(source: Mapping, target: Mapping, low: float, t: float) -> tuple[float, float, float]:
     """h(t), h′(t) and (ln h′)′(t)."""
     log_s, above = _log_stimulus(source, low, t)
-    source_rate, source_bend, _, _ = _rate(source, log_s)
-    target_rate, target_bend, _, _ = _rate(target, log_s)
+    source_rate, source_bend, _, _ = rate(source, log_s)
+    target_rate, target_bend, _, _ = rate(target, log_s)
     slope = target_rate / source_rate
     value = to_internal(target, log_s)[0] + slope * (t - to_internal(source, log_s)[0])
     return value, slope, ((target_bend - source_bend) / source_rate if above else 0.0)
@@ -51,8 +40,8 @@ def warp_pullback(
     log_s, above = _log_stimulus(source, low, t)
     source_t, source_scale, source_exponent = to_internal(source, log_s)
     _, target_scale, target_exponent = to_internal(target, log_s)
-    source_rate, source_bend, source_rate_scale, source_rate_exponent = _rate(source, log_s)
-    target_rate, target_bend, target_rate_scale, target_rate_exponent = _rate(target, log_s)
+    source_rate, source_bend, source_rate_scale, source_rate_exponent = rate(source, log_s)
+    target_rate, target_bend, target_rate_scale, target_rate_exponent = rate(target, log_s)
     slope = target_rate / source_rate
     d_log_slope += d_value * slope * (t - source_t)
     d_t = d_value * slope + (d_log_slope * (target_bend - source_bend) / source_rate if above else 0.0)

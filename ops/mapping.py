@@ -95,6 +95,19 @@ def to_task(mapping: Mapping, t: float) -> tuple[float, float, float, float]:
 
 
 @inline
+def rate(mapping: Mapping, log_s: float) -> tuple[float, float, float, float]:
+    """df/d ln s, and its logarithm's derivatives with respect to ln s, ln s0 and d."""
+    offset = log_s - mapping.log_scale
+    sigmoid = softplus_sigmoid(mapping.exponent * offset)[1]
+    bend = mapping.exponent * (1.0 - sigmoid)
+    by_scale = -mapping.gain * mapping.scale_half_span - bend
+    by_exponent = (
+        1.0 / mapping.exponent + offset * (1.0 - sigmoid) - mapping.gain * mapping.exponent_half_span
+    )
+    return mapping.gain * mapping.exponent * sigmoid, bend, by_scale, by_exponent
+
+
+@inline
 def scale_slope(scale: float, by_log_scale: float) -> float:
     """A derivative with respect to ln s0 as one with respect to s0."""
     return by_log_scale / scale if scale > 0.0 else 0.0
@@ -124,7 +137,9 @@ def lattice_pullback(
 
 
 @kernel
-def map_values(scales: Floats, exponents: Floats, low: float, high: float, given: Floats, inverse: bool) -> Floats:
+def map_values(
+    scales: Floats, exponents: Floats, low: float, high: float, given: Floats, inverse: bool
+) -> Floats:
     """f(s) and f′(s), or f⁻¹(t) and its slope, for a row of values under each mapping."""
     result = np.empty((2, given.shape[0], given.shape[1]))
     for row in range(len(scales)):

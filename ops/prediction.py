@@ -42,7 +42,7 @@ def moments(terms: Floats, row: Floats, cell: Cell, data: Floats, items: Ints, v
 @step
 def _lapse_estimate(row: Floats, cell: Cell, uniform: float, normal: float) -> float:
     m = 0
-    for m in range(cell.lattice_size):  # noqa: B007
+    for m in range(cell.lattice_size):
         uniform -= exp(log_prior_weight(row, cell, m))
         if uniform < 0.0:
             break
