@@ -12,7 +12,6 @@ stands for all items; no weights at all means that no gradient is wanted.
 """
 
 import importlib
-import sys
 from functools import cache
 from typing import Any
 
@@ -22,8 +21,10 @@ import pytensor.tensor as pt
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
 from pytensor.graph import Apply, Op, node_rewriter
+from pytensor.graph.rewriting.basic import graph_rewriter
 from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_default_op_cache_key
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
@@ -68,6 +69,7 @@ class KernelOp(Op):
     """A cell kernel in a PyTensor graph. Its outputs are the values and their weighted gradient."""
 
     __props__ = ("module", "function")
+    gufunc_signature = "(c,p),(s),(d,n),(n),(k),(w)->(n),(c,p)"
 
     def __init__(self, module: str, function: str) -> None:
         self.module, self.function = module, function
@@ -77,8 +79,6 @@ class KernelOp(Op):
         return getattr(importlib.import_module(self.module), self.function)
 
     def make_node(self, *inputs: Any) -> Apply:
-        if "jax" in sys.modules:
-            importlib.import_module("bayesobs.ops.jax_binding")
         tensors = [pt.as_tensor(x).astype(d) for x, d in zip(inputs, _DTYPES, strict=True)]
         values = pt.tensor(dtype="float64", shape=tensors[3].type.shape)
         return Apply(self, tensors, [values, tensors[0].type()])
@@ -128,6 +128,15 @@ def _merge_value_and_gradient(fgraph: Any, node: Apply) -> Any:
     if not isinstance(constant, np.ndarray | np.number):
         return None
     return node.op.make_node(*node.inputs[:5], np.full(1, float(constant))).outputs
+
+
+@graph_rewriter
+def _load_jax_binding(fgraph: Any) -> None:
+    """Every graph bound for JAX passes through this, so nobody else pays for importing it."""
+    importlib.import_module("bayesobs.ops.jax_binding")
+
+
+optdb.register("bayesobs_jax_binding", _load_jax_binding, "jax", position=0.05)
 
 
 @register_funcify_default_op_cache_key(KernelOp)
