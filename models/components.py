@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,9 @@ from scipy.optimize import nnls
 from scipy.stats import norm
 
 from bayesobs.ops import prior
+from bayesobs.ops.cells import numbers
 from bayesobs.ops.jit import Floats
+from bayesobs.ops.layout import MAX_COMPONENTS
 from bayesobs.ops.mapping import map_values
 from bayesobs.ops.responses import PAPER_REACH
 from bayesobs.ops.shapes import check_moments, unit_mixtures
@@ -24,7 +26,7 @@ def require(
     """Refuse anything but a finite number from `low` (or `above` it) to `high`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
-    number = isinstance(value, Real) and math.isfinite(value)
+    number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
     if not (number and (low < value if above else low <= value) and value <= high):
         lower = "" if low == -math.inf else f" {'above' if above else 'of at least'} {low:g}"
         upper = "" if high == math.inf else f" and at most {high:g}"
@@ -86,14 +88,14 @@ class Mapping:
     exponent: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.scale != math.inf:
+        if not (isinstance(self.scale, float) and self.scale == math.inf):
             require("The mapping's scale", self.scale, 0.0)
         require("The mapping's exponent", self.exponent, 0.05, 20.0)
         span = positive_range("stimulus_range", self.stimulus_range)
         _set(self, stimulus_range=span, scale=float(self.scale), exponent=float(self.exponent))
 
     def _map(self, values: ArrayLike, inverse: bool) -> Floats:
-        given = np.array(values, dtype=float, order="C")
+        given = np.array(numbers("internal" if inverse else "stimulus", values), order="C")
         if not np.isfinite(given).all() or (not inverse and (given < 0).any()):
             raise ValueError("The mapping takes finite values, and no negative stimulus.")
         parameters = np.array([self.scale]), np.array([self.exponent])
@@ -114,7 +116,9 @@ class Mapping:
 
     def weber_unit(self, stimulus: ArrayLike | None = None) -> Floats:
         """s f′(s), the internal SD that a Weber fraction of 1 is. By default at the range's geometric mean."""
-        at = np.sqrt(np.prod(self.stimulus_range)) if stimulus is None else np.asarray(stimulus, dtype=float)
+        at = np.sqrt(np.prod(self.stimulus_range)) if stimulus is None else numbers("stimulus", stimulus)
+        if not np.all(at > 0):
+            raise ValueError("Only positive stimuli have a Weber fraction.")
         return at * self.slope(at)
 
 
@@ -222,13 +226,26 @@ class LatticePrior(_EqualByValue):
 
         The lattice lies in the space of `mapping`, which should be the observer's. It defaults to logarithmic.
         """
-        mapping = mapping or Mapping(range)
+        if not (isinstance(components, Integral) and 2 <= components <= MAX_COMPONENTS):
+            raise ValueError(
+                f"components must be a whole number from 2 to {MAX_COMPONENTS}, not {components!r}."
+            )
+        mapping = Mapping(range) if mapping is None else mapping
+        if not isinstance(mapping, Mapping):
+            raise ValueError(f"mapping must be a Mapping, not {mapping!r}.")
         means = cls(np.ones(components), range, margin).means(mapping)
         spacing = means[1] - means[0]
         t = np.linspace(means[0], means[-1], 40 * components)
         t = t[mapping.inverse(t) > 0]
         stimuli = mapping.inverse(t)
-        target = np.broadcast_to(np.asarray(density(stimuli), dtype=float), t.shape) / mapping.slope(stimuli)
+        if not callable(density) or (values := numbers("density", density(stimuli))).shape not in (
+            (),
+            t.shape,
+        ):
+            raise ValueError(
+                "density must be a function that gives one value for each of an array of stimuli."
+            )
+        target = values / mapping.slope(stimuli)
         if not (np.isfinite(target).all() and target.min() >= 0 and target.max() > 0):
             raise ValueError(
                 "density must be finite and not negative over the lattice, and somewhere positive."
@@ -267,7 +284,9 @@ class LatticePrior(_EqualByValue):
 
     def pdf(self, stimulus: ArrayLike, mapping: Mapping) -> Floats:
         """The density in task space."""
-        s = np.asarray(stimulus, dtype=float)
+        s = numbers("stimulus", stimulus)
+        if not np.isfinite(s).all():
+            raise ValueError("Every stimulus must be a finite number.")
         log_density = prior.log_density(self.row(mapping), mapping.stimulus_range, s.ravel()).reshape(s.shape)
         return np.where(s > 0, np.exp(log_density), 0.0)[()]
 

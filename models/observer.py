@@ -1,6 +1,6 @@
 """One concrete estimation observer."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from bayesobs.models.components import LatticePrior, Mapping, Mixture, ReportNoise, Shape, require
 from bayesobs.ops import responses
+from bayesobs.ops.cells import numbers
 from bayesobs.ops.jit import Floats
 from bayesobs.ops.quadrature import MAX_NODES
 
@@ -48,7 +49,8 @@ class Observer:
     def __post_init__(self) -> None:
         if self.loss_mapping == "task" and isinstance(self.mapping, Mapping):
             object.__setattr__(self, "loss_mapping", Mapping(self.mapping.stimulus_range, np.inf))
-        for name, kind in self.__annotations__.items():
+        kinds_wanted: dict[str, Any] = {part.name: part.type for part in fields(self)}
+        for name, kind in kinds_wanted.items():
             if kind is not float and not isinstance(getattr(self, name), kind):
                 kinds = " or ".join(
                     k.__name__.removesuffix("Type") for k in getattr(kind, "__args__", [kind])
@@ -58,6 +60,7 @@ class Observer:
         require("outlier", self.outlier, 0.0, 1.0)
         if self.loss_mapping and self.loss_mapping.stimulus_range != self.mapping.stimulus_range:
             raise ValueError("loss_mapping must have the same stimulus_range as mapping.")
+        _ = self.kernel_form  # Whatever the kernel cannot take is refused now.
 
     @cached_property
     def kernel_form(self) -> responses.Observers:
@@ -98,8 +101,8 @@ class Observer:
             raise ValueError(
                 "A response density needs report noise: give ReportNoise a positive sd or weber."
             )
-        shape = np.broadcast_shapes(np.shape(response), np.shape(stimulus))
-        return _shaped(responses.response_logp(self.kernel_form, response, stimulus), shape)
+        logp = responses.response_logp(self.kernel_form, response, stimulus)
+        return _shaped(logp, np.broadcast_shapes(np.shape(response), np.shape(stimulus)))
 
     def response_pdf(self, response: ArrayLike, stimulus: ArrayLike) -> Floats:
         """p(response | stimulus)."""
@@ -122,7 +125,7 @@ class Observer:
         )
 
     def _arranged(self, stimuli: ArrayLike) -> tuple[Any, ...]:
-        stimulus = np.ravel(stimuli).astype(float)
+        stimulus = numbers("stimulus", stimuli).ravel()
         return stimulus, *responses.arrange(self.kernel_form, None, stimulus)
 
 
@@ -139,6 +142,6 @@ def _shaped(values: Floats, shape: tuple[int, ...]) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError(
             f"The observer's noise or report noise is too small for this range of stimuli: integrating "
-            f"it would take more than {MAX_NODES:,} nodes. Every SD must also lie within 1e-12 to 1e12."
+            f"it would take more than {MAX_NODES:,} nodes."
         )
     return values.reshape(shape)[()]

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesobs.ops import two_tone
-from bayesobs.ops.cells import group, is_symbolic, stack_rows
-from bayesobs.ops.jit import Floats
+from bayesobs.ops.cells import group, is_symbolic, numbers, stack_rows
+from bayesobs.ops.jit import Floats, Ints
 from bayesobs.ops.kernel_op import apply
 
 _POSITIVE = ("positive and finite", lambda x: (x > 0) & (x < 1e100))
@@ -37,6 +37,27 @@ def two_tone_logp(
     be 0 or infinite. Each parameter is a scalar, or a vector that `cell` indexes for each trial. If any is
     a tensor, so is the result, differentiable with respect to the parameters. The trials must be arrays.
     """
+    parameters = {"first_sd": first_sd, "second_sd": second_sd, "bias": bias, "lapse": lapse}
+    inputs = two_tone_inputs(
+        choice, first, second, cell, first_prior=first_prior, second_prior=second_prior, **parameters
+    )
+    return apply(two_tone.two_tone_logp, *inputs)
+
+
+def two_tone_inputs(
+    choice: ArrayLike,
+    first: ArrayLike,
+    second: ArrayLike,
+    cell: ArrayLike | None,
+    *,
+    first_sd: Any,
+    second_sd: Any,
+    first_prior: tuple[Any, Any],
+    second_prior: tuple[Any, Any],
+    bias: Any = 0.0,
+    lapse: Any = 0.0,
+) -> tuple[Any, Floats, Floats, Ints, Ints]:
+    """`two_tone_logp`'s arguments, checked, as the kernel's rows, settings, data, order and starts."""
     data = _trial_data(first=first, second=second, choice=choice)
     if not np.isin(data[2], (0, 1)).all():
         raise ValueError("choice must be 1 where the second stimulus was judged larger, and 0 elsewhere.")
@@ -54,18 +75,13 @@ def two_tone_logp(
     columns = [
         p[np.arange(cells)] if is_symbolic(p) and p.type.shape == (None,) else p for p in parameters.values()
     ]
-    return apply(
-        two_tone.two_tone_logp, stack_rows(*columns) + np.zeros((cells, 1)), np.empty(0), data, order, starts
-    )
+    return stack_rows(*columns) + np.zeros((cells, 1)), np.empty(0), data, order, starts
 
 
 def _trial_data(**given: Any) -> Floats:
     arrays = []
     for name, values in given.items():
-        try:
-            arrays.append(np.atleast_1d(np.asarray(values, dtype=np.float64)))
-        except (TypeError, ValueError):
-            raise ValueError(f"{name} must be an array of numbers, not {type(values).__name__}.") from None
+        arrays.append(np.atleast_1d(numbers(name, values)))
         if arrays[-1].ndim > 1 or not np.isfinite(arrays[-1]).all():
             raise ValueError(f"{name} must have one finite number for each trial.")
     if len({len(array) for array in arrays} - {1}) > 1:

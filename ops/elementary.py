@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from scipy.special import erfcx, exprel
 
-from bayesobs.ops.jit import Floats, inline
+from bayesobs.ops.jit import Floats, inline, intrinsic
 
 LN2 = math.log(2.0)
 INV_SQRT_2PI = 1.0 / math.sqrt(2.0 * math.pi)

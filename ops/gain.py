@@ -45,16 +45,37 @@ _PER_COMPONENT = (
         "sum_variance",
     ),
 )
+# Room for `lanes`, which works on many measurements at once.
+_PER_LANE = (
+    *(
+        "x",
+        "y",
+        "slope",
+        "bend",
+        "pull",
+        "mass",
+        "sharpness",
+        "value",
+        "q",
+        "first",
+        "second",
+        "third",
+        "cross",
+    ),
+    *("t", "t_by_y", "s", "s_by_t", "s_by_scale", "s_by_exponent"),
+)
+MAX_LANES = 64
 GAIN = np.dtype(
     [
         *((name, "f8", (MAX_COMPONENTS,)) for name in _PER_COMPONENT),
+        *((f"lane_{name}", "f8", (MAX_LANES,)) for name in _PER_LANE),
         ("size", "i8"),
         ("x", "f8"),
         ("narrowest", "f8"),
     ],
     align=True,
 )
-_LANES = 8
+_VECTOR = 8
 
 
 @step
@@ -83,7 +104,7 @@ def prepare(g: Gain, row: Floats, cell: Cell) -> None:
             narrowest, log_peak = min(narrowest, math.sqrt(variance)), -0.5 * math.log(variance)
             # Weightless copies of the last component round the size up to whole vectors.
             last = j == cell.likelihood.size - 1 and k == cell.loss.size - 1
-            for position in range(count + (-(c + count) % _LANES if last else 0)):
+            for position in range(count + (-(c + count) % _VECTOR if last else 0)):
                 m = min(position, count - 1)
                 log_weight = log_prior_weight(row, cell, m) if cell.has_prior else 0.0
                 mean = cell.first + m * cell.spacing

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numba.extending
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +18,12 @@ type Ints = NDArray[np.int64]
 # Reordering sums is what lets loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
 _INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+_njit: Any = numba.njit  # Its annotations list only some of its options.
+
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    """Numba's `intrinsic`, whose annotations forget that callers pass no typing context."""
+    return numba.extending.intrinsic(function)
 
 
 @cache
@@ -31,19 +38,19 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile an entry point: callable from Python, cached on disk, and free of the GIL."""
     # Numba's cache misses edits to helpers in other files, so their hash goes into its file name.
     function.__qualname__ += "_" + source_digest(function.__module__)
-    return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return _njit(cache=True, nogil=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
 
 
 def allocating(function: Callable[..., Any]) -> Any:
     """Compile a step of a kernel that creates arrays."""
-    return numba.njit(**_INNER)(function)
+    return _njit(**_INNER)(function)
 
 
 def step(function: Callable[..., Any]) -> Any:
     """Compile a step of a kernel that creates no arrays, and so skips reference counting."""
-    return numba.njit(_nrt=False, **_INNER)(function)
+    return _njit(_nrt=False, **_INNER)(function)
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a scalar formula into its callers, so that their loops vectorise."""
-    return numba.njit(_nrt=False, forceinline=True, **_INNER)(function)
+    return _njit(_nrt=False, forceinline=True, **_INNER)(function)

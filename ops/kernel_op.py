@@ -20,7 +20,6 @@ import numpy as np
 import pytensor.tensor as pt
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 from pytensor.compile import optdb
 from pytensor.gradient import DisconnectedType, disconnected_type, grad_not_implemented
 from pytensor.graph import Apply, Op, node_rewriter
@@ -29,7 +28,7 @@ from pytensor.link.numba.dispatch.basic import numba_njit, register_funcify_defa
 from pytensor.tensor.basic import get_underlying_scalar_constant_value
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_specialize
 
-from bayesobs.ops.jit import Floats, source_digest
+from bayesobs.ops.jit import Floats, intrinsic, source_digest
 
 _DTYPES = ("float64", "float64", "float64", "int64", "int64", "float64")
 _RANKS = (2, 1, 2, 1, 1, 1)

@@ -19,24 +19,25 @@ def moments(terms: Floats, row: Floats, cell: Cell, data: Floats, items: Ints, v
     outlier_variance = scale * scale * OUTLIER_DEGREES / (OUTLIER_DEGREES - 2.0)
     for k in range(terms.shape[1]):
         terms[KEENNESS, k] = 1.0 / terms[KEENNESS, k]
-    sds, s, bias, sd = terms[KEENNESS], math.nan, 0.0, 0.0
+    sds, s, mean, sd = terms[KEENNESS], math.nan, 0.0, 0.0
     for position in range(len(items)):
         item = items[position]
         if data[0, item] != s:
             s = data[0, item]
             t = to_internal(cell.mapping, log(s))[0]
-            mass = first = second = 0.0
+            # Errors are taken about a likely response, so that the variance does not cancel away.
+            pivot, mass, first, second = min(s, cell.high), 0.0, 0.0, 0.0
             for k in range(len(sds)):
-                u, error = (t - terms[PLACE, k]) * terms[SHARPNESS, k], terms[MEAN, k] - s
+                u, error = (t - terms[PLACE, k]) * terms[SHARPNESS, k], terms[MEAN, k] - pivot
                 share = terms[HEIGHT, k] * sds[k] * exp(-0.5 * u * u)
                 mass += share
                 first += share * error
                 second += share * (error * error + sds[k] * sds[k])
             observed = (1.0 - row[OUTLIER]) / mass if mass > 0.0 else 0.0
-            bias = observed * first + row[OUTLIER] * (centre - s)
-            square = observed * second + row[OUTLIER] * ((centre - s) ** 2 + outlier_variance)
-            sd = math.sqrt(max(square - bias * bias, 0.0))
-        values[item] = sd if data[1, item] > 0.0 else s + bias
+            bias = observed * first + row[OUTLIER] * (centre - pivot)
+            square = observed * second + row[OUTLIER] * ((centre - pivot) ** 2 + outlier_variance)
+            mean, sd = pivot + bias, math.sqrt(max(square - bias * bias, 0.0))
+        values[item] = sd if data[1, item] > 0.0 else mean
 
 
 @step

@@ -61,7 +61,7 @@ def log_density(rows: Floats, span: tuple[float, float], stimuli: Floats) -> Flo
 
 
 def support_nodes(rows: Floats, span: tuple[float, float]) -> tuple[Floats, Floats, Floats]:
-    """Quadrature over the positive part of each row's lattice: stimuli, their widths, and the prior's shares."""
+    """Nodes over the positive part of each row's lattice: stimuli, widths and the prior's shares."""
     size = rows.shape[1] - WEIGHTS
     abscissae, weights = np.polynomial.legendre.leggauss(2 * size + 8)
     first, spacing, floor = _lattices(rows, span)
@@ -78,7 +78,7 @@ def support_nodes(rows: Floats, span: tuple[float, float]) -> tuple[Floats, Floa
 
 
 def moments(rows: Floats, span: tuple[float, float]) -> Floats:
-    """Mean, SD, skewness and excess kurtosis over the positive part of each row's lattice. Shape (4, rows)."""
+    """Mean, SD, skewness and excess kurtosis over the positive part of each lattice. Shape (4, rows)."""
     stimuli, _, shares = support_nodes(rows, span)
     mean = np.vecdot(shares, stimuli)
     error = stimuli - mean[:, None]

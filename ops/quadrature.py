@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesobs.ops.gain import Gain, measure
-from bayesobs.ops.jit import Floats, step
+from bayesobs.ops.jit import Floats, inline, step
+from bayesobs.ops.lanes import solve_lanes, whole_vectors
 from bayesobs.ops.layout import REPORT_GAIN, REPORT_WEBER, Cell
 from bayesobs.ops.mapping import to_task
 from bayesobs.ops.maximiser import climb, drift, highest_peak, solve, to_estimate
@@ -28,6 +29,7 @@ _FIELDS = (
     *("s", "s_slope", "s_by_t", "s_by_scale", "s_by_exponent", "mean", "sd", "resolution"),
     # A jump is a pair of weightless nodes, one for each side. `rise` is d ln G/dx on that side.
     *("rise", "d_weight", "d_mean", "d_log_sd"),
+    "bend",  # ∂²G/∂y² if `lanes` settled the node, otherwise 0.
 )
 NODE = np.dtype([*((name, "f8") for name in _FIELDS), ("kind", "i8")], align=True)
 PLAIN, BEFORE_JUMP, AFTER_JUMP, CORNER = range(4)
@@ -59,9 +61,14 @@ class Curve(NamedTuple):
 def _describe(node: Node, row: Floats, cell: Cell, curve: Curve, x: float, y: float, y_slope: float) -> None:
     t, t_by_y = (y, 1.0) if curve.is_lapse else to_estimate(cell, y)
     node.x, node.y, node.y_slope, node.t, node.kind = x, y, y_slope, t, PLAIN
-    node.weight = node.d_weight = node.d_mean = node.d_log_sd = 0.0
     node.s, node.s_by_t, node.s_by_scale, node.s_by_exponent = to_task(cell.mapping, t)
-    node.s_slope = node.s_by_t * t_by_y * y_slope
+    _add_response(node, row, cell, curve, t_by_y)
+
+
+@inline
+def _add_response(node: Node, row: Floats, cell: Cell, curve: Curve, t_by_y: float) -> None:
+    node.weight = node.d_weight = node.d_mean = node.d_log_sd = node.bend = 0.0
+    node.s_slope = node.s_by_t * t_by_y * node.y_slope
     node.mean, node.sd = report(row, cell, node.s)
     distance = max(curve.least_response - node.mean, node.mean - curve.greatest_response)
     coarsest = max(distance / 7.0, curve.least_weber * (node.s + cell.low))
@@ -74,6 +81,49 @@ def _describe(node: Node, row: Floats, cell: Cell, curve: Curve, x: float, y: fl
 def _visit(node: Node, g: Gain, row: Floats, cell: Cell, curve: Curve, x: float, guess: float) -> None:
     y, y_slope = (x, 1.0) if curve.is_lapse else solve(g, cell, x, guess)
     _describe(node, row, cell, curve, x, y, y_slope)
+
+
+@step
+def _visit_lanes(nodes: Nodes, left: Node, g: Gain, row: Floats, cell: Cell, curve: Curve) -> None:
+    """`_visit` for every x in `lane_x`, which rise from the node `left`."""
+    size, together = whole_vectors(g, len(nodes)), not (curve.is_lapse or cell.has_loss_mapping)
+    if together:
+        solve_lanes(g, size)
+    x, y, y_slope = left.x, left.y, left.y_slope
+    for i in range(len(nodes)):
+        node, place = nodes[i], g.lane_x[i]
+        if curve.is_lapse:
+            y, y_slope = place, 1.0
+        elif together and g.lane_bend[i] != 0.0:
+            y, y_slope = g.lane_y[i], g.lane_slope[i]
+        else:
+            y, y_slope = solve(g, cell, place, y + min(max(y_slope, -5.0), 5.0) * (place - x))
+        g.lane_t[i], g.lane_t_by_y[i] = (y, 1.0) if curve.is_lapse else to_estimate(cell, y)
+        x = place
+        node.x, node.y, node.y_slope, node.t, node.kind = x, y, y_slope, g.lane_t[i], PLAIN
+    for i in range(len(nodes), size):
+        g.lane_t[i] = 0.0
+    for i in range(size):
+        g.lane_s[i], g.lane_s_by_t[i], g.lane_s_by_scale[i], g.lane_s_by_exponent[i] = to_task(
+            cell.mapping, g.lane_t[i]
+        )
+    for i in range(len(nodes)):
+        node = nodes[i]
+        node.s, node.s_by_t = g.lane_s[i], g.lane_s_by_t[i]
+        node.s_by_scale, node.s_by_exponent = g.lane_s_by_scale[i], g.lane_s_by_exponent[i]
+        _add_response(node, row, cell, curve, g.lane_t_by_y[i])
+        node.bend = g.lane_bend[i] if together else 0.0
+
+
+@inline
+def _abscissa(n: int, i: int, grading: int) -> tuple[float, float]:
+    """A node's place and weight in a panel of unit width."""
+    u, weight = _ABSCISSAE[n, i], _WEIGHTS[n, i]
+    if grading < 0:
+        return u * u, 2.0 * u * weight
+    if grading > 0:
+        return u * (2.0 - u), 2.0 * (1.0 - u) * weight
+    return u, weight
 
 
 @step
@@ -99,21 +149,18 @@ def _fill_panel(
     Returns the steepest slope and the error of integrating the slope, both in report SDs.
     """
     n, width = len(nodes), right.x - left.x
-    x, y, y_slope = left.x, left.y, left.y_slope
+    for i in range(n):
+        g.lane_x[i] = left.x + _abscissa(n, i, grading)[0] * width
+    _visit_lanes(nodes, left, g, row, cell, curve)
     steepest = rise = moment = resolution = 0.0
     for i in range(n):
-        u, weight, node = _ABSCISSAE[n, i], _WEIGHTS[n, i] * width, nodes[i]
-        if grading != 0:
-            edge = u if grading < 0 else 1.0 - u
-            u, weight = (edge * edge if grading < 0 else 1.0 - edge * edge), 2.0 * edge * weight
-        place = left.x + u * width
-        _visit(node, g, row, cell, curve, place, y + min(max(y_slope, -5.0), 5.0) * (place - x))
-        x, y, y_slope, node.weight = place, node.y, node.y_slope, weight
+        node, (u, share) = nodes[i], _abscissa(n, i, grading)
+        node.weight = weight = share * width
         # Two integrals, ∫ s′ and ∫ (u s)′, so that an error rarely vanishes by accident.
         rise += weight * node.s_slope
         moment += weight * ((u - 0.5) * node.s_slope + node.s / width)
         resolution = max(resolution, node.resolution)
-        if grading == 0 or edge > 0.3:
+        if grading == 0 or (u if grading < 0 else 1.0 - u) > 0.09:
             steepest = max(steepest, abs(node.s_slope) * node.resolution)
     error = abs(rise - (right.s - left.s)) + 2.0 * abs(moment - 0.5 * (right.s + left.s))
     return steepest, error * resolution
@@ -189,7 +236,7 @@ def _find_corner(node: Node, left: Node, right: Node, g: Gain, row: Floats, cell
 def _split_at_jump(
     edges: Nodes, left: Node, panel: Nodes, g: Gain, row: Floats, cell: Cell, curve: Curve
 ) -> bool:
-    """Try the panel's most suspect gap. edges[0] is its right edge; the jump's sides go to edges[2] and [3]."""
+    """Try the panel's most suspect gap. edges[0] is its right edge; a jump goes to edges[2] and [3]."""
     worst, a, b = -1.0, left, edges[0]
     for i in range(len(panel) + 1):
         one, other = (panel[i - 1] if i > 0 else left), (panel[i] if i < len(panel) else edges[0])

@@ -1,6 +1,7 @@
 """The response density as a sum of terms, each a Gaussian in f(s) times a Gaussian in the response:
 
-    p(r | s) = ε p_out(r) + Σ height × exp(−u²/2 − z²/2),   u = (f(s) − place) × sharpness,  z = (r − mean) × keenness
+    p(r | s) = ε p_out(r) + Σ height × exp(−u²/2 − z²/2),
+    u = (f(s) − place) × sharpness,  z = (r − mean) × keenness
 
 There is a term for each measurement node and noise component, and one for each lapse node, which has
 no sharpness. Whatever evaluates the density adds to each term's sums, and `pullback` takes them from there.
@@ -12,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesobs.ops.elementary import INV_SQRT_2PI, exp
-from bayesobs.ops.gain import Gain
+from bayesobs.ops.gain import MAX_LANES, Gain
 from bayesobs.ops.jit import Floats, allocating, step
+from bayesobs.ops.lanes import lanes_pullback
 from bayesobs.ops.layout import (
     EXPONENT,
     LAPSE,
@@ -143,16 +145,22 @@ def sensed_pullback(terms: Floats, sensed: Nodes, g: Gain, row: Floats, cell: Ce
         component_pullback(row, gradient, cell.noise, i, total, -along / sd, (spread - total) / sd)
         gradient[LAPSE] -= total / max(1.0 - row[LAPSE], 1e-300)
         gradient[OUTLIER] -= total / max(1.0 - row[OUTLIER], 1e-300)
-    d_log_height = 0.0
+    d_log_height, lanes = 0.0, 0
     for n in range(len(sensed)):
         node = sensed[n]
         if node.kind == BEFORE_JUMP:
-            # The jump lies where its two peaks are equally high, and moving it swaps one integrand for the other.
+            # A jump lies where its two peaks are equally high. Moving it swaps one integrand for the other.
             d_log_height = (sensed[n + 1].d_weight - node.d_weight) / (node.rise - sensed[n + 1].rise)
         d_t = _estimate_pullback(node, row, gradient)
-        if d_t != 0.0 or d_log_height != 0.0:
+        if node.bend != 0.0:
+            g.lane_x[lanes], g.lane_y[lanes], g.lane_pull[lanes] = node.x, node.y, -d_t / node.bend
+            lanes += 1
+        elif d_t != 0.0 or d_log_height != 0.0:
             solve_pullback(g, cell, node.x, node.y, d_t, d_log_height, gradient)
         d_log_height = -d_log_height if node.kind == BEFORE_JUMP else 0.0
+        if lanes == MAX_LANES or (lanes > 0 and n == len(sensed) - 1):
+            lanes_pullback(g, lanes)
+            lanes = 0
 
 
 @step
