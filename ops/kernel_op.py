@@ -138,27 +138,46 @@ def _load_jax_binding(fgraph: Any) -> None:
 optdb.register("bayesobs_jax_binding", _load_jax_binding, "jax", position=0.05)
 
 
+def address_of(kernel: Any) -> int:
+    compiled = _compiled(kernel)
+    return compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)
+
+
+def _function_type(context: Any) -> Any:
+    return context.call_conv.get_function_type(types.none, _SIGNATURE.args)
+
+
+def _emit_call(context: Any, builder: Any, function: Any, args: Any) -> Any:
+    status, _ = context.call_conv.call_function(builder, function, types.none, _SIGNATURE.args, args)
+    with cgutils.if_unlikely(builder, status.is_error):
+        context.call_conv.return_status_propagate(builder, status)
+    return context.get_dummy_value()
+
+
+@intrinsic
+def call_at(_context: Any, address, rows, settings, data, order, starts, weights, values, gradient) -> Any:  # type: ignore[no-untyped-def]
+    """In compiled code, call the cell kernel at `address_of(kernel)`."""
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        function = builder.inttoptr(args[0], _function_type(context).as_pointer())
+        return _emit_call(context, builder, function, args[1:])
+
+    return types.none(types.int64, *_SIGNATURE.args), build
+
+
 @register_funcify_default_op_cache_key(KernelOp)
 def _numba_binding(op: KernelOp, **_: Any) -> tuple[Any, int]:
     # Calling the kernel by symbol keeps its code out of the graph's, where it would be optimised
     # again for every model, at tens of seconds each.
-    compiled = _compiled(op.kernel)
     digest = source_digest(op.module) + source_digest(__name__)
     symbol = f"bayesobs_{op.function}_{digest}"
-    llvmlite.binding.add_symbol(
-        symbol, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)
-    )
+    llvmlite.binding.add_symbol(symbol, address_of(op.kernel))
 
     @intrinsic
     def call(_context: Any, rows, settings, data, order, starts, weights, values, gradient) -> Any:  # type: ignore[no-untyped-def]
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            convention = context.call_conv
-            function_type = convention.get_function_type(types.none, signature.args)
-            function = cgutils.get_or_insert_function(builder.module, function_type, symbol)
-            status, _ = convention.call_function(builder, function, types.none, signature.args, args)
-            with cgutils.if_unlikely(builder, status.is_error):
-                convention.return_status_propagate(builder, status)
-            return context.get_dummy_value()
+        def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            function = cgutils.get_or_insert_function(builder.module, _function_type(context), symbol)
+            return _emit_call(context, builder, function, args)
 
         return _SIGNATURE, build
 
