@@ -115,7 +115,7 @@ class Mapping:
         return self._map(internal, inverse=True)[0]
 
     def weber_unit(self, stimulus: ArrayLike | None = None) -> Floats:
-        """s f′(s), the internal SD that a Weber fraction of 1 is. By default at the range's geometric mean."""
+        """s f′(s), the internal SD for a Weber fraction of 1. By default at the range's geometric mean."""
         at = np.sqrt(np.prod(self.stimulus_range)) if stimulus is None else numbers("stimulus", stimulus)
         if not np.all(at > 0):
             raise ValueError("Only positive stimuli have a Weber fraction.")
@@ -224,7 +224,7 @@ class LatticePrior(_EqualByValue):
     ) -> Self:
         """The non-negative weights that best fit a task-space density, which need not be normalised.
 
-        The lattice lies in the space of `mapping`, which should be the observer's. It defaults to logarithmic.
+        The lattice lies in the space of `mapping`, which should be the observer's: logarithmic by default.
         """
         if not (isinstance(components, Integral) and 2 <= components <= MAX_COMPONENTS):
             raise ValueError(

@@ -81,7 +81,7 @@ def _draw_choices(
 def _finite(values: Floats) -> Floats:
     if not np.isfinite(values).all():
         raise ValueError(
-            "A draw of the parameters describes no observer. Check that the hyperpriors keep every SD positive, "
-            "every rate between 0 and 1, and skew and kurtosis in their allowed region."
+            "A draw of the parameters describes no observer. Check that the hyperpriors keep every SD "
+            "positive, every rate between 0 and 1, and skew and kurtosis in their allowed region."
         )
     return values

@@ -96,7 +96,7 @@ class Observer:
         return _shaped(responses.optimal_estimate(self.kernel_form, x), np.shape(x))
 
     def response_logpdf(self, response: ArrayLike, stimulus: ArrayLike) -> Floats:
-        """log p(response | stimulus). It does not fall below about −645."""
+        """log p(response | stimulus). It does not fall below about −230."""
         if self.report.sd == self.report.weber == 0:
             raise ValueError(
                 "A response density needs report noise: give ReportNoise a positive sd or weber."

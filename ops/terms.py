@@ -32,7 +32,8 @@ from bayesobs.ops.report import report_pullback
 
 # Rows of the table. With a = ∂ objective/∂p at each point, the sums are of a × exp(…) × 1, u, u², z and z².
 HEIGHT, PLACE, SHARPNESS, MEAN, KEENNESS, SUM, SUM_U, SUM_UU, SUM_Z, SUM_ZZ = range(10)
-LEAST_DENSITY = 1e-280
+# Far above the floor of `exp`, so that a density which has stopped falling has no gradient either.
+LEAST_DENSITY = 1e-100
 _NOISE_REACH, _LATTICE_REACH = 6.0, 5.5  # In SDs.
 
 

@@ -61,9 +61,10 @@ def locality_keys(cell: Ints, stimulus: Floats, response: Floats) -> tuple[Ints,
 def _load(block: Block, cell: Cell, data: Floats, trials: Ints) -> None:
     """Short blocks are filled to whole vectors with copies of their last trial."""
     block.size = min(SIZE, (len(trials) + 7) // 8 * 8)
+    wildest = 1e30 * cell.high  # Its density is LEAST_DENSITY, and its square does not overflow.
     for i in range(block.size):
         trial = trials[min(i, len(trials) - 1)]
-        block.t[i], block.response[i] = data[0, trial], min(max(data[1, trial], -1e100), 1e100)
+        block.t[i], block.response[i] = data[0, trial], min(max(data[1, trial], -wildest), wildest)
     for i in range(block.size):
         block.t[i], block.t_by_scale[i], block.t_by_exponent[i] = to_internal(cell.mapping, log(block.t[i]))
         block.outlier[i] = outlier_density(cell, block.response[i])

@@ -1,4 +1,4 @@
-"""The estimation observer by brute force in plain NumPy. It reads an Observer's fields and calls no kernel."""
+"""The estimation observer by brute force in plain NumPy, from an Observer's fields."""
 
 import numpy as np
 from scipy import stats

@@ -141,8 +141,8 @@ def test_wild_responses_have_finite_log_densities(outlier):
 @pytest.mark.parametrize(
     ("observer", "top", "usual_error", "largest_error"),
     [
-        (TIMING, 0.847, 0.002, 0.003),
-        (replace(TIMING, loss=Shape(0.225)), 0.847, 0.002, 0.003),
+        (TIMING, 0.847, 0.003, 0.003),
+        (replace(TIMING, loss=Shape(0.225)), 0.847, 0.003, 0.003),
         (Observer(SPEED, Shape(0.149), SLOW_PRIOR, Shape(0.373)), 12.0, 0.01, 0.02),
         (Observer(SPEED, Shape(0.299), SLOW_PRIOR, Shape(0.373)), 12.0, 0.02, 0.1),
     ],

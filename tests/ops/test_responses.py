@@ -151,6 +151,15 @@ def test_refinement_changes_little_and_gradients_are_finite(rng):
     assert abs(results[0][0].sum() - results[1][0].sum()) < 0.1
 
 
+@pytest.mark.parametrize("quantity", [estimation.LOG_DENSITY, estimation.EXPECTED_LOG_DENSITY])
+@pytest.mark.parametrize("wild", [-40.0, 1e9])
+def test_a_response_that_nothing_explains_pulls_on_nothing(quantity, wild):
+    observer = ops.observers(**FIXED, **FREE | {"outlier": 0.0, "report_weber": 0.0})
+    data = np.array([[2.0, 2.0], [2.5, wild], [1.0, 1.0], [0.0, 0.0]])
+    with_it, without = (evaluate(observer, data, [1.0, weight], quantity)[1][0] for weight in (1.0, 0.0))
+    np.testing.assert_allclose(np.delete(with_it - without, layout.OUTLIER), 0, atol=1e-6)
+
+
 def path_defect(rng, loss_sd):
     """The change in log likelihood between two nearby observers, less the gradient's line integral."""
     place = np.linspace(-1.5, 1.5, 15)
