@@ -1,0 +1,130 @@
+"""Putting a result together: draws, what follows from them, the trials, and the model's description."""
+
+import json
+from dataclasses import asdict
+from importlib.metadata import version
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import xarray as xr
+from pandas.api import types
+
+from bayesobs.models.density import labelled
+from bayesobs.models.fitted import FORMAT_VERSION, Fitted
+from bayesobs.models.lattice import EXTENT
+from bayesobs.models.task_space import prior_density
+
+if TYPE_CHECKING:
+    from bayesobs.models.model import Model
+
+HIDDEN = EXTENT
+# Past this many pointwise log likelihoods, only every so many draws get them. LOO needs several copies.
+_MAX_POINTWISE = 30_000_000
+_MAX_DENSITIES = 2_000_000
+
+
+def assemble(
+    model: "Model",
+    draws: xr.Dataset,
+    stats: xr.Dataset | None = None,
+    notes: dict[str, Any] | None = None,
+    *,
+    log_likelihood: bool = False,
+    group: str = "posterior",
+) -> xr.DataTree:
+    """A result with `draws` of the model's variables as the named `group`."""
+    description = {
+        "kind": type(model).__name__,
+        "task": {"name": model.task.name, **asdict(model.task)},  # type: ignore[call-overload]
+        "sources": [asdict(source) for source in model.sources.values()],
+        "parameters": model.parameters().to_dict("index"),
+        "counts": model.counts,
+    }
+    attrs = {
+        "bayesobs_format": FORMAT_VERSION,
+        "bayesobs_version": version("bayesobs"),
+        "model": json.dumps(description),
+        "inference": json.dumps(notes or {}),
+        **model.counts,
+    }
+    groups = {"/": xr.Dataset(attrs=attrs), group: draws, "constant_data": _stored_table(model)}
+    if stats is not None:
+        groups["sample_stats"] = stats
+    fitted = Fitted(xr.DataTree.from_dict(groups))
+    groups[group] = _with_derived(fitted)
+    outcome = model.task.outcome
+    if outcome in groups["constant_data"]:
+        groups["observed_data"] = groups["constant_data"][[outcome]].dropna("row")
+    if "prior_weights" in model.sources:
+        groups["task_prior"] = _task_prior(fitted)
+    if log_likelihood:
+        most = max(_MAX_POINTWISE // len(model.table), 100)
+        groups["log_likelihood"] = fitted.thinned(most).log_likelihood().to_dataset(name=outcome)
+    return xr.DataTree.from_dict(groups)
+
+
+def prior_result(model: "Model", draws: int, seed: int | None) -> xr.DataTree:
+    if not isinstance(draws, Integral) or draws < 1:
+        raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
+    rng, pymc_model = np.random.default_rng(seed), model.pymc_model
+    variables = pymc_model.free_RVs + pymc_model.deterministics
+    sample = pm.compile([], variables, random_seed=rng, mode="FAST_COMPILE")
+    columns = zip(*(sample() for _ in range(draws)), strict=True)
+    values = {
+        variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)
+    }
+    result = assemble(model, labelled(pymc_model, values), notes={"method": "hyperprior"}, group="prior")
+    if "observed_data" in result.children:
+        result["prior_predictive"] = Fitted(result).simulate(seed=rng).to_dataset(name=model.task.outcome)
+    return result
+
+
+def _with_derived(fitted: Fitted) -> xr.Dataset:
+    added = fitted.task.derived(fitted, False)
+    if any(source.population for source in fitted.sources.values()):
+        typical = fitted.task.derived(fitted, True)
+        added |= {
+            f"{n}_group": v for n, v in typical.items() if "subject" in set(added[n].dims) - set(v.dims)
+        }
+    varying = {name: v.transpose("chain", "draw", ...) for name, v in added.items() if "draw" in v.dims}
+    merged = fitted.draws.assign(varying)
+    return merged[sorted(merged.data_vars, key=lambda name: str(name).endswith("_raw"))]
+
+
+def _task_prior(fitted: Fitted) -> xr.Dataset:
+    """The prior's density, and the group's if there is one, for some of the draws."""
+    source = fitted.sources["prior_weights"]
+    count = max(min(_MAX_DENSITIES // (161 * source.grid.size), 1000), 20)
+    densities = {"density": prior_density(fitted.thinned(count))}
+    if source.population and "subject" not in (group := prior_density(fitted.thinned(1000), group=True)).dims:
+        # The group's density is the one to plot, so it keeps more draws, along a dimension of its own.
+        densities["density_group"] = group if count == 1000 else group.rename(draw="group_draw")
+    return xr.Dataset(densities)
+
+
+def _stored_table(model: "Model") -> xr.Dataset:
+    """The columns that the model uses or that identify a trial, and no others."""
+    task, table = model.task, model.table
+    used = {column for source in model.sources.values() for column in source.grid.columns}
+    used |= {f"{interval}_{column}" for column in used for interval in task.stimuli}
+    wanted = {name.casefold() for name in (*task.stimuli, task.outcome, "subject", "block", "trial", *used)}
+    columns = {name: ("row", _storable(table[name])) for name in table if str(name).casefold() in wanted}
+    names = {name: name.replace("/", "_") for name in columns}
+    dataset = xr.Dataset(
+        {names[name]: values for name, values in columns.items()}, {"row": table["row"].to_numpy()}
+    )
+    return dataset.assign_attrs(columns=json.dumps({stored: name for name, stored in names.items()}))
+
+
+def _storable(cells: pd.Series) -> Any:
+    cells = cells.astype(object).infer_objects() if cells.dtype.kind == "O" else cells
+    if types.is_float_dtype(cells) or (types.is_integer_dtype(cells) and cells.isna().any()):
+        return cells.to_numpy(
+            getattr(cells.dtype, "numpy_dtype", None) if not cells.isna().any() else float, na_value=np.nan
+        )
+    if types.is_integer_dtype(cells):
+        return cells.to_numpy(np.int64)
+    return cells.astype("string").fillna("").to_numpy(dtype=str)

@@ -1,0 +1,204 @@
+"""The smoothness hyperprior on a lattice's log weights.
+
+    log weight(u) = tilt × u − precision × u² / 2 + roughness × Σ wave_k(u) z_k
+
+with u in SDs of a uniform distribution over the stimuli. Precision 1 is a Gaussian that matches that
+distribution, and 0 is no pull at all. A subject departs from the group in precision, tilt and a few bumps.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesobs.models import hyperpriors
+from bayesobs.models.declare import Declarer, as_param
+from bayesobs.models.factors import Grid, columns_of
+from bayesobs.models.lattice import Lattice
+from bayesobs.models.sources import Bound, Declaration, Fixed, Source, dims_of
+from bayesobs.ops.cells import is_symbolic
+from bayesobs.ops.jit import Floats
+
+NAME = "prior_weights"
+_WAVES, _WAVE_LENGTH = 14, 0.2  # The length over which the waves are correlated, as a share of the range.
+_ROUGHNESS = (1.0, 0.7)  # Median and log SD.
+_BUMPS = np.array([-0.45, -0.15, 0.15, 0.45])
+_DEPARTURES = {"precision": 0.4, "tilt": 0.4, "bumps": 0.5}  # Means of their SDs between subjects.
+_KIND_OF_DEPARTURE = np.array([0, 1] + [2] * len(_BUMPS))
+
+
+def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
+    """The Gaussian part of the log weights, from standard normals."""
+    xp: Any = pt if is_symbolic(precision_z, places) else np
+    precision = xp.exp(0.5 + 1.2 * precision_z) - 0.5
+    # A sharper prior needs a steeper tilt to move its peak as far.
+    tilt = tilt_z * xp.sqrt(2.0 + 0.5 * precision**2)
+    u = math.sqrt(12.0) * places
+    return u * (tilt[..., None] - 0.5 * precision[..., None] * u)
+
+
+def _waves(places: Floats) -> Floats:
+    """Cosines across each lattice with a Matérn spectrum and unit variance. Shape (levels, waves, components)."""
+    k = np.arange(1, _WAVES + 1)[:, None]
+    frequency = np.pi * k / np.ptp(places, axis=1)[:, None, None]
+    amplitude = (k < places.shape[1]) / (1.0 + (frequency * _WAVE_LENGTH) ** 2 / 3.0)
+    amplitude *= np.sqrt(2.0 / (amplitude**2).sum(axis=1, keepdims=True))
+    return amplitude * np.cos(np.pi * k * np.linspace(0.0, 1.0, places.shape[1]))
+
+
+def _bumps(places: Floats) -> Floats:
+    return np.exp(-0.5 * ((places[:, None, :] - _BUMPS[:, None]) / _WAVE_LENGTH) ** 2)
+
+
+@dataclass(frozen=True, eq=False)
+class SmoothPrior:
+    """A declaration of `prior_weights`, by subject and level."""
+
+    lattice: Lattice
+    subjects: Grid
+    pooled: bool
+    evidence: Floats = field(repr=False)
+    """What each subject's trials at each level tell of the precision and tilt. Zero where there are none."""
+    subject_sd: Any = None
+
+    @cached_property
+    def source(self) -> Source:
+        levels, population = self.lattice.levels, None
+        if self.pooled:
+            population = {"grid": asdict(levels), "places": self.lattice.places().tolist()}
+        return Source(NAME, Grid(self.subjects.factors + levels.factors), population=population, logged=True)
+
+    def bind(self) -> Bound:
+        lattice, whole = self.lattice, self.source.grid
+        own = lattice.levels if self.pooled else whole
+        places = np.tile(lattice.places(), (own.size // lattice.levels.size, 1))
+        basis = ["precision", "tilt", *(f"wave {k + 1}" for k in range(_WAVES))]
+        z = pm.Normal("prior_raw", dims=dims_of(own, prior_basis=basis)).reshape((own.size, len(basis)))
+        alone = Grid() if self.pooled else self.subjects
+        roughness = pm.LogNormal(
+            "prior_roughness", math.log(_ROUGHNESS[0]), _ROUGHNESS[1], dims=alone.dims or None
+        )
+        waves = (z[:, 2:, None] * _waves(places)).sum(axis=1)
+        if alone.factors:
+            roughness = roughness[np.arange(own.size) // lattice.levels.size, None]
+        waves = roughness * waves
+        log_weights = _trend(z[:, 0], z[:, 1], places) + waves
+        self._record(NAME + "_group" * self.pooled, log_weights, own)
+        return self._bind_subjects(z, waves, log_weights) if self.pooled else Bound(log_weights, lattice.size)
+
+    def _bind_subjects(self, z: Any, waves: Any, group_log_weights: Any) -> Bound:
+        whole, places = self.source.grid, self.lattice.places()
+        present = np.flatnonzero(self.evidence)
+        level = present % len(places)
+        labels = whole.frame().astype(str).agg(", ".join, axis=1).iloc[present]
+        means = np.array(list(_DEPARTURES.values()))
+        kinds = dims_of(Grid(), prior_aspect=_DEPARTURES)
+        sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, means, kinds)
+        pairs = labels if labels.is_unique else present
+        anchor = z[:, :2][level]
+        evidence = self.evidence.ravel()[present, None] * means[:2] ** 2
+        dims = dims_of(Grid(), subject_prior=pairs, prior_trend=["precision", "tilt"])
+        trend = anchor + hyperpriors.departures("prior_subject_trend_raw", sd[:2], anchor, evidence, dims)
+        dims = dims_of(Grid(), subject_prior=pairs, prior_bump=range(len(_BUMPS)))
+        heights = sd[2] * pm.Normal("prior_subject_bumps_raw", dims=dims)
+        bumps = (heights[:, :, None] * _bumps(places[level])).sum(axis=1)
+        log_weights = _trend(trend[:, 0], trend[:, 1], places[level]) + waves[level] + bumps
+
+        # A subject who never met a level is reported with the group's prior for it.
+        positions = len(present) + np.arange(whole.size) % len(places)
+        positions[present] = np.arange(len(present))
+        self._record(NAME, pt.concatenate([log_weights, group_log_weights])[positions], whole)
+        return Bound(log_weights, self.lattice.size, np.where(self.evidence.ravel() > 0, positions, 0))
+
+    def _record(self, name: str, log_weights: Any, grid: Grid) -> None:
+        weights = pt.special.softmax(log_weights, axis=-1).reshape((*grid.shape, self.lattice.size))
+        pm.Deterministic(name, weights, dims=dims_of(grid, component=range(self.lattice.size)))
+
+    def describe(self) -> tuple[str, str]:
+        by = (self.lattice.levels if self.pooled else self.source.grid).columns
+        structure = f"{self.lattice.size} weights" + (" by " + ", ".join(by) if by else "")
+        smooth = "smooth, roughness LogNormal(median {:g}, {:g})".format(*_ROUGHNESS)
+        if not self.pooled:
+            return structure, smooth
+        return structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, 0.4)}"
+
+
+def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame, noise: Any) -> Floats:
+    """The weights for the rows of one unseen subject. `noise(size)` gives their standard normals."""
+    recipe = source.population or {}
+    places, count = np.array(recipe["places"]), len(draws["prior_raw"])
+    z = draws["prior_raw"].reshape(count, len(places), -1)
+    sd = draws["prior_subject_sd"][:, None, _KIND_OF_DEPARTURE]
+    departure = sd * noise((count, len(places), len(_KIND_OF_DEPARTURE)))
+    log_weights = (
+        _trend(z[..., 0] + departure[..., 0], z[..., 1] + departure[..., 1], places)
+        + draws["prior_roughness"][:, None, None] * np.einsum("dlk,lkm->dlm", z[..., 2:], _waves(places))
+        + np.einsum("dlk,lkm->dlm", departure[..., 2:], _bumps(places))
+    )
+    weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
+    return (weights / weights.sum(axis=-1, keepdims=True))[:, Grid.from_json(recipe["grid"]).locate(frame)]
+
+
+@dataclass(frozen=True, eq=False)
+class IndependentWeights:
+    """A declaration of `prior_weights` with a hyperprior of the user's, and nothing shared between priors."""
+
+    source: Source
+    size: int
+    hyperprior: Any = None
+    bounds: tuple[float, float] | None = None
+    """Without a hyperprior, the weights before normalising are log-uniform between these."""
+
+    def bind(self) -> Bound:
+        dims = dims_of(self.source.grid, component=range(self.size))
+        if self.hyperprior is None:
+            low, high = np.log(self.bounds or ())
+            share = 0.5 * pt.erfc(-pm.Normal("prior_raw", dims=dims) / math.sqrt(2))
+            log_weights = (high - low) * share
+        else:
+            domain = self.bounds or (0.0, math.inf)
+            log_weights = pt.log(hyperpriors.users_variable("prior_raw", self.hyperprior, dims, domain))
+        pm.Deterministic(NAME, pt.special.softmax(log_weights, axis=-1), dims=dims)
+        return Bound(log_weights, self.size)
+
+    def describe(self) -> tuple[str, str]:
+        by = self.source.grid.columns
+        structure = f"{self.size} weights" + (" by " + ", ".join(by) if by else "")
+        if self.hyperprior is None:
+            return structure, "log-uniform from {:.3g} to {:.3g}".format(*self.bounds or ())
+        return structure, hyperpriors.describe_distribution(self.hyperprior)
+
+
+def declare_weights(declarer: Declarer, lattice: Lattice, spec: Any, information: Any) -> Declaration:
+    """`information` is roughly what a trial at each level tells of the prior's precision."""
+    levels, table = lattice.levels, declarer.table
+    if isinstance(spec, int | float | list | tuple | np.ndarray):
+        try:
+            weights = np.broadcast_to(np.asarray(spec, dtype=float), (levels.size, lattice.size))
+        except ValueError:
+            weights = np.zeros((1, 1))
+        if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.sum(axis=1).min() > 0):
+            raise ValueError(f"Fixed {NAME} must be {lattice.size} numbers, none negative, for each prior.")
+        return Fixed.at(NAME, weights / weights.sum(axis=1, keepdims=True), levels, logged=True)
+
+    param, pooling = as_param(NAME, spec), declarer.subject_pooling
+    if param.formula is not None:
+        pooling = "partial" if "|" in param.formula else "full"
+    if "subject" in columns_of(table, param.by, f"`by` of {NAME}"):
+        pooling = "none"
+    subjects = Grid() if pooling == "full" else Grid.of(table, columns_of(table, "subject", NAME))
+    whole = Grid(subjects.factors + levels.factors)
+    if param.hyperprior is not None or param.bounds is not None:
+        if param.bounds is not None and not 0 < param.bounds[0] < param.bounds[1] < math.inf:
+            raise ValueError(f"The bounds of {NAME} must be positive and increasing, not {param.bounds!r}.")
+        return IndependentWeights(
+            Source(NAME, whole, logged=True), lattice.size, param.hyperprior, param.bounds
+        )
+    counts = np.bincount(whole.locate(table), minlength=whole.size).reshape(-1, levels.size)
+    return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd)
