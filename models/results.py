@@ -71,7 +71,7 @@ def prior_result(model: "Model", draws: int, seed: int | None) -> xr.DataTree:
         raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
-    sample = pm.compile([], variables, random_seed=rng, mode="FAST_COMPILE")
+    sample = pm.compile([], variables, random_seed=int(rng.integers(2**62)), mode="FAST_COMPILE")
     columns = zip(*(sample() for _ in range(draws)), strict=True)
     values = {
         variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)
