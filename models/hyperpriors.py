@@ -80,7 +80,9 @@ def base_variable(
         linked = pm.Normal(f"{name}_raw", dims=dims or None)
         return pm.Deterministic(name, link.to_natural(linked), dims=dims or None), linked
     family = {"log": pm.LogNormal, "logit": pm.LogitNormal, "identity": pm.Normal}[link.axis]
-    natural = family(name, mu=float(link.from_natural(kind.centre)), sigma=kind.spread, dims=dims or None)
+    # PyMC gives LogitNormal no transform of its own.
+    options = {"default_transform": pm.distributions.transforms.logodds} if link.axis == "logit" else {}
+    natural = family(name, float(link.from_natural(kind.centre)), kind.spread, dims=dims or None, **options)
     return natural, link.from_natural(natural)
 
 
