@@ -46,7 +46,7 @@ def sample(
     seed: int | None = None,
     *,
     draws: int | None = None,
-    tune: int = 500,
+    tune: int = 400,
     chains: int = 4,
     target_accept: float | None = None,
     adaptation: str | None = None,
@@ -71,6 +71,7 @@ def sample(
     for attempt, rate in enumerate(rates):
         settings = {"tune": tune, "chains": chains, "target_accept": rate, "seed": seed + attempt}
         settings["adaptation"] = adaptation or "low_rank"
+        settings["maxdepth"] = 7
         with tqdm(desc="Sampling", unit=" draws", disable=not progressbar) as bar, threadpool_limits(1):
             trace = _Run(density, settings, lengths, bar).finish(attempt == len(rates) - 1, trace)
         if trace.convergence.divergent < MAX_DIVERGENT or trace.notes["interrupted"]:

@@ -36,24 +36,34 @@ _KIND_OF_DEPARTURE = np.array([0, 1] + [2] * len(_BUMPS))
 def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
     """The Gaussian part of the log weights, from standard normals."""
     xp: Any = pt if is_symbolic(precision_z, places) else np
-    precision = xp.exp(0.5 + 1.2 * precision_z) - 0.5
+    sharpness = xp.exp(0.5 + 1.2 * precision_z)
     # A sharper prior needs a steeper tilt to move its peak as far.
-    tilt = tilt_z * xp.sqrt(2.0 + 0.5 * precision**2)
+    tilt, precision = tilt_z * (0.8 + 0.5 * sharpness), sharpness - 0.5
     u = math.sqrt(12.0) * places
     return u * (tilt[..., None] - 0.5 * precision[..., None] * u)
 
 
 def _waves(places: Floats) -> Floats:
-    """Cosines across each lattice with a Matérn spectrum and unit variance. Shape (levels, waves, components)."""
+    """Cosines across each lattice, with a Matérn spectrum. Shape (levels, waves, components)."""
     k = np.arange(1, _WAVES + 1)[:, None]
     frequency = np.pi * k / np.ptp(places, axis=1)[:, None, None]
     amplitude = (k < places.shape[1]) / (1.0 + (frequency * _WAVE_LENGTH) ** 2 / 3.0)
     amplitude *= np.sqrt(2.0 / (amplitude**2).sum(axis=1, keepdims=True))
-    return amplitude * np.cos(np.pi * k * np.linspace(0.0, 1.0, places.shape[1]))
+    return _detrended(amplitude * np.cos(np.pi * k * np.linspace(0.0, 1.0, places.shape[1])), places)
+
+
+def _detrended(curves: Floats, places: Floats) -> Floats:
+    """Without their tilt and curvature where the stimuli are. The data pin those, which would tie the curves."""
+    u = (places / np.maximum(np.abs(places).max(axis=1, keepdims=True) / 3.3, 1 / math.sqrt(12.0)))[:, None, :]
+    powers = u ** np.arange(3)[:, None]
+    probes = np.swapaxes(powers * np.exp(-0.5 * u**2), 1, 2)
+    trends = powers * np.exp(-0.5 * (u / 2.5) ** 2)
+    trends[:, 0] = 1.0
+    return curves - curves @ probes @ np.linalg.pinv(trends @ probes) @ trends
 
 
 def _bumps(places: Floats) -> Floats:
-    return np.exp(-0.5 * ((places[:, None, :] - _BUMPS[:, None]) / _WAVE_LENGTH) ** 2)
+    return _detrended(np.exp(-0.5 * ((places[:, None, :] - _BUMPS[:, None]) / _WAVE_LENGTH) ** 2), places)
 
 
 @dataclass(frozen=True, eq=False)
