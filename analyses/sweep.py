@@ -40,7 +40,7 @@ def sweep[Task](
     on the local cores. `checkpoint` is a folder in which results are kept as they finish, and from which a
     later call resumes. It is refused if the seed, the function's name, the tasks or `fingerprint` differ, so
     put in `fingerprint` all else that decides the results: what `function` closes over, and any task that
-    is not made of JSON values, arrays and dataclasses.
+    is not made of JSON values, arrays and dataclasses. Tasks given as a `range` may be extended later.
     """
     if isinstance(seed, bool) or not isinstance(seed, int | np.integer) or seed < 0:
         raise ValueError(f"seed must be a non-negative integer; got {seed!r}.")
@@ -49,12 +49,13 @@ def sweep[Task](
             f"executor must be a concurrent.futures.Executor, not {type(executor).__name__}. "
             "For Dask, pass client.get_executor()."
         )
+    identity = (tasks.start, tasks.step) if isinstance(tasks, range) else None
     tasks = list(tasks)
     seeds = np.random.SeedSequence(int(seed)).generate_state(len(tasks)).tolist()
     results: dict[int, Result] = {}
     saved = None
     if checkpoint is not None:
-        saved = Checkpoint.open(checkpoint, _study(function, tasks, int(seed), fingerprint))
+        saved = Checkpoint.open(checkpoint, _study(function, identity or tasks, int(seed), fingerprint))
         results = {index: result for index in range(len(tasks)) if (result := saved.load(index)) is not None}
     jobs = {i: _Job(function, task, seeds[i]) for i, task in enumerate(tasks) if i not in results}
 
@@ -151,7 +152,7 @@ def _run_locally(jobs: dict[int, _Job], keep: Callable[[int, Result], None]) -> 
                 ) from error
 
 
-def _study(function: Callable[..., Result], tasks: list[Any], seed: int, fingerprint: str) -> dict[str, Any]:
+def _study(function: Callable[..., Result], tasks: object, seed: int, fingerprint: str) -> dict[str, Any]:
     def digest(value: object) -> str:
         return hashlib.sha256(json.dumps(value, default=_outline, skipkeys=True).encode()).hexdigest()
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 from pandas.api import types
+from pytensor.graph import graph_replace
 
 from bayesobs.models.density import labelled
 from bayesobs.models.fitted import FORMAT_VERSION, Fitted
@@ -66,12 +67,16 @@ def assemble(
     return xr.DataTree.from_dict(groups)
 
 
-def prior_result(model: "Model", draws: int, seed: int | None) -> xr.DataTree:
+def prior_result(
+    model: "Model", draws: int, seed: int | None, given: dict[Any, Any] | None = None
+) -> xr.DataTree:
+    """Draws from the hyperpriors. `given` puts constants in the place of some of the PyMC model's variables."""
     if not isinstance(draws, Integral) or draws < 1:
         raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
-    sample = pm.compile([], variables, random_seed=int(rng.integers(2**62)), mode="FAST_COMPILE")
+    outputs = graph_replace([given.get(v, v) for v in variables], given, strict=False) if given else variables
+    sample = pm.compile([], outputs, random_seed=int(rng.integers(2**62)), mode="FAST_COMPILE")
     columns = zip(*(sample() for _ in range(draws)), strict=True)
     values = {
         variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)

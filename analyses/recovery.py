@@ -1,0 +1,233 @@
+"""Parameter recovery: simulate many data sets, fit each, and set the estimates beside the truth."""
+
+import inspect
+import itertools
+import json
+import os
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesobs.analyses import ranks
+from bayesobs.analyses.fingerprints import fingerprint
+from bayesobs.analyses.sweep import Result, sweep
+from bayesobs.analyses.truths import FromHyperpriors, Truth, truth_of
+from bayesobs.models import sampling
+from bayesobs.models.components import require
+from bayesobs.models.convergence import Convergence, ConvergenceWarning
+from bayesobs.models.declare import check_names
+from bayesobs.models.model import Model
+
+MAX_DATASETS = 100_000
+_RANKED_DRAWS = 99
+_COLUMNS = ["parameter", "variable", "truth", "mean", "median", "sd", "low", "high", "rank"]
+
+
+@dataclass(frozen=True, eq=False)
+class Recovery:
+    """What `recover` found.
+
+    Attributes:
+        table: A row for each data set and parameter: the truth; the posterior's mean, median, SD and interval
+            (`low`, `high`); and the truth's `rank` among `ranked_draws` thinned draws.
+        fits: A row for each data set: its convergence figures, or the `error` that stopped it.
+        interval: The probability in each interval.
+        from_hyperpriors: Whether every truth was drawn from the model's own hyperpriors.
+    """
+
+    table: pd.DataFrame
+    fits: pd.DataFrame
+    interval: float
+    ranked_draws: int
+    from_hyperpriors: bool
+
+    def summary(self) -> pd.DataFrame:
+        """For each parameter: the bias and root mean square error of the posterior mean, and the coverage."""
+        error = self.table["mean"] - self.table["truth"]
+        covered = self.table["truth"].between(self.table["low"], self.table["high"])
+        groups = self.table.assign(error=error, square=error**2, covered=covered).groupby(
+            "parameter", sort=False
+        )
+        columns = {
+            "truth": groups["truth"].mean(),
+            "bias": groups["error"].mean(),
+            "bias_se": groups["error"].sem(),
+            "rmse": np.sqrt(groups["square"].mean()),
+            "posterior_sd": groups["sd"].mean(),
+            "coverage": groups["covered"].mean(),
+            "datasets": groups.size(),
+        }
+        return pd.DataFrame(columns)
+
+    def uniformity(self, level: float = 0.05) -> pd.DataFrame:
+        """Simulation-based calibration: are the truth's ranks uniform, as a correct posterior makes them?
+
+        `corrected_p` allows for the number of parameters, so that a correct posterior fails on any of them
+        with a probability of at most `level`.
+        """
+        require("level", level, 0.0, 1.0, above=True)
+        if not self.from_hyperpriors:
+            raise ValueError(
+                "Ranks are uniform only for truths drawn from the hyperpriors: leave out `truth`."
+            )
+        groups = self.table.groupby("parameter", sort=False)["rank"]
+        p = groups.apply(lambda own: ranks.uniformity(own.to_numpy(), self.ranked_draws))
+        corrected = ranks.holm(p.to_numpy())
+        return pd.DataFrame({"p": p, "corrected_p": corrected, "uniform": corrected > level})
+
+    def __repr__(self) -> str:
+        summary = self.summary()
+        weights = summary.index.str.startswith("prior_weights")
+        return (
+            f"Recovery from {len(self.fits)} data sets, of which {self.fits['converged'].sum()} converged; "
+            f"{self.interval:.0%} intervals\n{summary[~weights].to_string(max_rows=60, float_format='%.3g')}"
+        )
+
+
+def recover(
+    model: Any,
+    datasets: int = 100,
+    *,
+    truth: Any = None,
+    seed: int = 0,
+    interval: float = 0.9,
+    executor: Executor | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> Recovery:
+    """Simulate new answers to a model's trials, or a design's, and fit each data set.
+
+    Args:
+        model: A model, or a `Design`, whose reference observer is then the truth.
+        datasets: How many. A checkpoint of fewer is extended.
+        truth: None draws each data set's observer from the hyperpriors, and a result from its posterior.
+            A dict fixes some parameters and draws the rest from the hyperpriors. An observer is used as it is.
+        seed: The same seed gives the same results on any executor.
+        interval: The probability in the central intervals whose coverage is reported.
+        executor: Where the fits run. By default, on the local cores.
+        checkpoint: A folder that keeps finished fits, and from which the same call resumes.
+        progress: Show a progress bar.
+        **options: For `fit`: `draws`, `tune`, `chains`, `target_accept`.
+    """
+    require("interval", interval, 0.01, 0.999)
+    source = truth_of(model, truth)
+    job = _RecoverOne(source, interval, options)
+    results, fits = run_study(job, datasets, options, seed, executor, checkpoint, progress)
+    rows = [(i, *row) for i, result in enumerate(results) for row in result.get("rows", [])]
+    ranked = next(result["ranked_draws"] for result in results if "rows" in result)
+    calibrating = isinstance(source, FromHyperpriors) and not source.given
+    return Recovery(pd.DataFrame(rows, columns=["dataset", *_COLUMNS]), fits, interval, ranked, calibrating)
+
+
+def run_study(
+    job: Callable[[int, int], Result],
+    datasets: int,
+    options: dict[str, Any],
+    seed: int,
+    executor: Executor | None,
+    checkpoint: str | os.PathLike[str] | None,
+    progress: bool,
+) -> tuple[list[Result], pd.DataFrame]:
+    """Each data set's result, and a table of how its fits went, which `job` reports under "fit"."""
+    if not isinstance(datasets, Integral) or not 1 <= datasets <= MAX_DATASETS:
+        raise ValueError(f"datasets must be a whole number from 1 to {MAX_DATASETS:,}, not {datasets!r}.")
+    known = set(inspect.signature(sampling.sample).parameters) - {"density", "seed", "progressbar"}
+    check_names(options, sorted(known), "option")
+    results = sweep(
+        _Guarded(job),
+        range(datasets),
+        seed=seed,
+        executor=executor,
+        checkpoint=checkpoint,
+        fingerprint="" if checkpoint is None else fingerprint(job),
+        progress=progress,
+    )
+    blank = {"converged": False, "r_hat": np.nan, "ess": np.nan, "divergent": np.nan, "error": ""}
+    fits = pd.DataFrame([blank | result["fit"] for result in results]).rename_axis("dataset")
+    errors = fits["error"][fits["error"] != ""]
+    if len(errors) == datasets:
+        raise ValueError(f"No data set could be fitted. {errors.iloc[0]}")
+    if not fits["converged"].all():
+        warnings.warn(
+            f"Of {datasets} data sets, {len(errors)} could not be fitted and are left out, and "
+            f"{(~fits['converged']).sum() - len(errors)} did not converge and are kept. See `fits`.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+    return results, fits
+
+
+@dataclass(frozen=True, eq=False)
+class _Guarded:
+    """One impossible data set should not cost a study its others."""
+
+    job: Any
+
+    def __call__(self, position: int, seed: int) -> Result:
+        try:
+            return self.job(position, seed)
+        except (ValueError, RuntimeError) as error:
+            return {"fit": {"error": f"{type(error).__name__}: {error}"}}
+
+
+def fit_quietly(model: Model, rng: np.random.Generator, **options: Any) -> tuple[xr.DataTree, Result]:
+    """A fit, and its convergence figures in place of a warning."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        result = model.fit(int(rng.integers(2**31)), progressbar=False, **options)
+    notes = json.loads(result.attrs["inference"])
+    if notes["interrupted"]:
+        raise KeyboardInterrupt  # A part of a fit must not be kept as if it were whole.
+    convergence = Convergence(**notes["convergence"])
+    return result, {"converged": convergence.converged, **notes["convergence"]}
+
+
+@dataclass(frozen=True, eq=False)
+class _RecoverOne:
+    truth: Truth
+    interval: float
+    options: dict[str, Any]
+
+    def __call__(self, _: int, seed: int) -> Result:
+        rng = np.random.default_rng(seed)
+        model, values = self.truth.simulate(rng)
+        result, figures = fit_quietly(model, rng, log_likelihood=False, **self.options)
+        posterior = result["posterior"].to_dataset()
+        count = posterior.sizes["chain"] * posterior.sizes["draw"]
+        ranked = np.linspace(0, count - 1, min(_RANKED_DRAWS, count)).astype(int)
+        quantiles = [0.5, 0.5 - self.interval / 2, 0.5 + self.interval / 2]
+        rows = []
+        for label, name, true, draws in _elements(posterior, values):
+            median, low, high = np.quantile(draws, quantiles)
+            rank = (draws[ranked] < true).sum() + rng.integers((draws[ranked] == true).sum() + 1)
+            rows.append([label, name, true, draws.mean(), median, draws.std(), low, high, rank])
+        return {"fit": figures, "rows": rows, "ranked_draws": len(ranked)}
+
+
+def element_labels(variable: xr.DataArray, dims: Sequence[Any]) -> list[str]:
+    """Names such as noise_sd[high], in the order of the variable's values."""
+    levels = itertools.product(*(variable[dim].values.tolist() for dim in dims))
+    return [
+        f"{variable.name}[{', '.join(map(str, level))}]" if dims else str(variable.name) for level in levels
+    ]
+
+
+def _elements(posterior: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, str, float, Any]]:
+    """Each scalar that varies and has a true value: its label, its variable's name, that value, and its draws."""
+    for name, variable in posterior.items():
+        if str(name).endswith("_raw") or name not in truth or not set(truth[name].dims) <= set(variable.dims):
+            continue
+        one = variable.isel(chain=0, draw=0, drop=True)
+        values = truth[name].reindex_like(one).broadcast_like(one).transpose(*one.dims).values.ravel()
+        columns = variable.values.reshape(-1, one.size).T
+        for label, true, draws in zip(element_labels(one, one.dims), values, columns, strict=True):
+            if np.isfinite(true) and np.ptp(draws) > 0:
+                yield label, str(name), float(true), draws
