@@ -152,6 +152,8 @@ class _Recorder:
         inputs = [self.value(variable) for variable in node.inputs]
         if not any(isinstance(value, Live) for value in inputs):
             return _perform(node, inputs)
+        if name == "ViewOp":  # A named Deterministic.
+            return inputs
         if name in ("Shape", "Shape_i"):
             return _perform(node, [inputs[0].at])
         if isinstance(op, KernelOp):
