@@ -5,6 +5,9 @@ from . import models as models
 from . import ops as ops
 from .analyses.export import load as load
 from .analyses.export import save as save
+from .models.comparison import ComparisonModel as ComparisonModel
+from .models.comparison_observers import ComparisonObserver as ComparisonObserver
+from .models.comparison_observers import MemoryObserver as MemoryObserver
 from .models.components import LatticePrior as LatticePrior
 from .models.components import Mapping as Mapping
 from .models.components import Mixture as Mixture
@@ -24,3 +27,9 @@ from .analyses.tables import tidy_draws as tidy_draws
 from .analyses.tables import prior_table as prior_table
 from .analyses.example import example_trials as example_trials
 from .models.files import write_table as write_table
+from .analyses.checks import diagnose as diagnose
+from .analyses.example import example_observer as example_observer
+from .analyses.predictions import get_observer as get_observer
+from .analyses.predictions import posterior_predictive as posterior_predictive
+from .analyses.predictions import predict as predict
+from .analyses.predictions import predict_trials as predict_trials

@@ -32,6 +32,10 @@ def check_names(given: Iterable[str], known: Iterable[str], what: str = "paramet
             raise ValueError(f"There is no {what} {name!r} here. {hint}")
 
 
+def is_number(spec: Any) -> bool:
+    return isinstance(spec, Real) and not isinstance(spec, bool)
+
+
 def as_param(name: str, spec: Any) -> Param:
     """The long form of a free parameter."""
     if spec is None or (isinstance(spec, str) and spec == "free"):
@@ -72,7 +76,7 @@ class Declarer:
         spec = kind.fixed if spec is None else spec
         if isinstance(spec, Fixed):
             return spec
-        if isinstance(spec, Real) and not isinstance(spec, bool):
+        if is_number(spec):
             low, high = kind.limits or kind.domain
             if not low <= float(spec) <= high or (math.isinf(spec) and not name.endswith("_scale")):
                 raise ValueError(f"{name} must be a finite number from {low:g} to {high:g}, not {spec!r}.")

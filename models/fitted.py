@@ -13,6 +13,8 @@ import xarray as xr
 
 from bayesobs.models import regression, smooth_prior
 from bayesobs.models.columns import find_column, levels, listing
+from bayesobs.models.comparison_task import FullTask, MemoryTask, TwoToneTask
+from bayesobs.models.design_control import ControlledTask
 from bayesobs.models.estimation_task import EstimationTask
 from bayesobs.models.sources import Source, kernel_form
 from bayesobs.models.task import Column, Task, cells_of
@@ -20,7 +22,7 @@ from bayesobs.ops.jit import Floats
 
 FORMAT_VERSION = 1
 MAX_PREDICTIONS = 500_000_000
-TASKS: dict[str, Any] = {task.name: task for task in [EstimationTask]}
+TASKS: dict[str, Any] = {task.name: task for task in [EstimationTask, ControlledTask, TwoToneTask, MemoryTask, FullTask]}
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -72,7 +74,9 @@ class Fitted:
         source = self.sources[name]
         if source.fixed is None:
             return self.draws[f"{name}_group" if group and source.population else name]
-        values = np.reshape(source.fixed, (*source.grid.shape, -1))
+        if group and source.population:
+            source = source.of_group()
+        values = np.reshape(source.fixed or [], (*source.grid.shape, -1))
         array = xr.DataArray(values, source.grid.coords, (*source.grid.dims, "component"))
         return array if source.logged else array.squeeze("component")
 
@@ -89,6 +93,10 @@ class Fitted:
         values = np.empty((count, len(frame), stored.shape[2]))
         if not unseen.all():
             values[:, ~unseen] = stored[:, grid.locate(frame[~unseen])]
+        if source.fixed and unseen.any():
+            typical = source.of_group()
+            values[:, unseen] = np.array(typical.fixed)[typical.grid.locate(frame[unseen])]
+            return kernel_form(source, values)
         subject = levels(frame, "subject")[0] if unseen.any() else np.zeros(len(frame), dtype=int)
         for code in np.unique(subject[unseen]):
             # Seeded by parameter and subject, so that every use of a parameter meets the same subject.
@@ -164,9 +172,9 @@ class Fitted:
         """
         if draw is not None and not (isinstance(draw, Integral) and -self.count <= draw < self.count):
             raise ValueError(f"draw must be a whole number below {self.count}, not {draw!r}.")
-        frame = self._labels(labels)
-        values = {}
-        for name, source in self.sources.items():
+        chosen, values = self._labels(labels), {}
+        for column in dict.fromkeys(c for c in self.task.columns() if isinstance(c, Column)):
+            name, source, frame = column.source, self.sources[column.source], column.view(chosen)
             group = bool(source.population) and "subject" not in frame
             grid = source.grid.from_json((source.population or {})["grid"]) if group else source.grid
             if missing := [factor for factor in grid.factors if not set(factor.columns) <= set(frame)]:
@@ -176,7 +184,7 @@ class Fitted:
                 )
             array = self.array(name, group).values
             at = array.reshape(1 if source.fixed else self.count, grid.size, -1)[:, grid.locate(frame)[0]]
-            values[name] = np.median(at, axis=0) if draw is None or source.fixed else at[draw]
+            values[column.key] = np.median(at, axis=0) if draw is None or source.fixed else at[draw]
         return self.task.observer(values)
 
     def _labels(self, labels: dict[str, Any]) -> pd.DataFrame:

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage, optimize
 
-from bayesobs.models.columns import group_name, levels, numbers, row_name, with_canonical_names
-from bayesobs.models.trials import comparison_trials
-from bayesobs.ops.jit import Floats, Ints
+from bayesobs.models.columns import levels, with_canonical_names
+from bayesobs.models.trials import comparison_trials, trial_positions
+from bayesobs.ops.jit import Floats
 from bayesobs.ops.two_tone import COLUMNS, squared_errors
 
 type Surface = Callable[[Floats], Floats]
@@ -53,7 +53,7 @@ def fit_two_tone_least_squares(
         levels(presented, name) if name in presented else (np.zeros(len(presented), np.int64), np.array([1]))
         for name in _GROUPS
     )
-    position = _positions(with_canonical_names(trials, columns))[presented["row"]]
+    position = trial_positions(with_canonical_names(trials, columns))[presented["row"]]
     stimuli, choice = np.log(presented[["first", "second"]].to_numpy().T), presented["choice"].to_numpy()
     used = (position >= begin) & (position <= end) & ~np.isnan(choice)
     if not used.any():
@@ -75,25 +75,6 @@ def _checked_window(window: Any) -> tuple[int, float]:
         case [Integral() as begin, Integral() as end] if 1 <= int(begin) <= int(end):
             return int(begin), int(end)
     raise ValueError(f"window must be (first trial, last trial or None), counted from 1; got {window!r}.")
-
-
-def _positions(table: pd.DataFrame) -> Ints:
-    """Each row's place in its block, from 1. Missed and invalid trials keep their places."""
-    trial = numbers(table["trial"])[0] if "trial" in table else np.arange(len(table))
-    keys = table[[name for name in _GROUPS if name in table]].assign(trial=trial)
-    group = keys.assign(whole=0).groupby(
-        [*keys.columns[:-1], "whole"], dropna=False, observed=True, sort=False
-    )
-    shown = ~(numbers(table["first"])[1] & numbers(table["second"])[1])
-    unordered = (np.isnan(trial) | keys.duplicated().to_numpy()) & shown
-    if unordered.any():
-        at = int(unordered.argmax())
-        raise ValueError(
-            f"Column 'trial' must number each trial{group_name(table, _GROUPS, at)} once, but has "
-            f"{table['trial'].iloc[at]} in {row_name(table, at)}. If the count restarts, name the column "
-            "that tells the runs apart with columns={'block': ...}."
-        )
-    return group["trial"].rank(method="first", na_option="bottom").to_numpy(dtype=np.int64)
 
 
 def _fit_block(stimuli: Floats, choice: Floats, used: Any) -> dict[str, Any]:

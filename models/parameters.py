@@ -51,7 +51,7 @@ class Kind:
     information: float = 0.0
     """Roughly what one trial tells, as a precision on the link scale. It affects only the sampler's speed."""
     unit: str = ""
-    """"stimulus" or "internal": the scale that the data give the defaults."""
+    """The scale that the data give the defaults: "stimulus", "internal", "difference" or "spread"."""
     fixed: float | None = None
     """The value that it has unless freed. None is free by default."""
     limits: tuple[float, float] | None = None
@@ -75,6 +75,7 @@ _LOG, _LOGIT, _IDENTITY = Link("log"), Link("logit"), Link("identity")
 _SKEW = Link("identity", (-MAX_SKEW, MAX_SKEW))
 _KURTOSIS = Link("kurtosis", (least_kurtosis(0.0), MAX_KURTOSIS))
 _EXPONENT = Link("log", (0.5, 2.0))
+_INTERVALS = (1, "first"), (2, "second")
 _WIDTHS, _ANY_EXPONENT = (1e-12, 1e12), (0.05, 20.0)
 
 
@@ -112,5 +113,21 @@ PARAMETERS = {kind.name: kind for kind in [
     Kind("report_gain", "g", "factor on every estimate", _LOG, 1.0, 0.2, 0.1, 1.0, fixed=1.0, limits=_WIDTHS),
     Kind("lapse", "λ", "share of trials on which the stimulus is ignored", _LOGIT, 0.01, 1.2, 0.8, 0.001),
     Kind("outlier", "ε", "share of responses that are slips", _LOGIT, 0.005, 1.2, 0.8, 0.002),
+    # Two intervals.
+    *(Kind(f"{interval}_sd", f"σ{i}", f"SD of the noise in the {interval} interval",
+           _LOG, 0.6, 1.2, 0.5, 0.05, "difference", limits=_WIDTHS) for i, interval in _INTERVALS),
+    Kind("noise_ratio", "σ1/σ2", "the first interval's noise over the second's",
+         _LOG, 1.0, 0.8, 0.3, 0.02, limits=(1e-6, 1e6)),
+    *(Kind(f"{interval}_prior_mean", f"m{i}", f"mean of the {interval} interval's Gaussian prior",
+           _IDENTITY, 0.0, 1.5, 0.5, 0.01, "spread") for i, interval in _INTERVALS),
+    *(Kind(f"{interval}_prior_sd", f"√v{i}", f"SD of the {interval} interval's Gaussian prior",
+           _LOG, 1.0, 1.0, 0.4, 0.005, "spread") for i, interval in _INTERVALS),
+    Kind("readout_sd", "σ", "SD of the noise in comparing with the memory trace",
+         _LOG, 0.85, 1.2, 0.5, 0.1, "difference", limits=_WIDTHS),
+    Kind("memory", "η", "share of the memory trace that outlasts a trial", _LOGIT, 0.1, 1.5, 0.8, 0.01),
+    Kind("bias", "b", "constant added to the second percept's lead",
+         _IDENTITY, 0.0, 0.5, 0.25, 0.3, "difference", fixed=0.0),
+    Kind("choice_lapse", "λ", "`lapse` in a comparison: the share of choices that are coin flips",
+         _LOGIT, 0.02, 1.2, 0.8, 0.002),
 ]}
 # fmt: on

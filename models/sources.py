@@ -21,13 +21,17 @@ class Source:
     fixed: list[list[float]] | None = None
     """A row for each point of the grid."""
     population: dict[str, Any] | None = None
-    """How to draw the values of an unseen subject."""
+    """How to draw the values of an unseen subject or, for fixed values, the group's own."""
     logged: bool = False
     """Whether the kernel takes the logarithm."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         return cls(**{**stored, "grid": Grid.from_json(stored["grid"])})
+
+    def of_group(self) -> Self:
+        """For values that are fixed by subject, those of the group."""
+        return self.from_json({"name": self.name, "logged": self.logged, **(self.population or {})})
 
 
 class Bound(NamedTuple):

@@ -22,6 +22,11 @@ class Column(NamedTuple):
     source: str
     interval: str | None = None
 
+    @property
+    def key(self) -> str:
+        """Its name among the values of one observer."""
+        return self.source if self.interval is None else f"{self.source} of {self.interval}"
+
     def view(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame if self.interval is None else interval_view(frame, self.interval)
 
@@ -63,7 +68,7 @@ class Task(Protocol):
         """Variables that follow from the parameters, for subjects or for the group."""
 
     def observer(self, values: Mapping[str, Floats]) -> Any:
-        """A concrete observer, from each source's values."""
+        """A concrete observer, from each column's values, by its `key`."""
 
 
 def cells_of(task: Task, sources: Mapping[str, Source], table: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:

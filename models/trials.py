@@ -32,11 +32,13 @@ __all__ = [
     "require_one_distribution",
     "stimulus_range",
     "task_of",
+    "trial_positions",
 ]
 
 MAX_TRIALS = 2_000_000
 
 _ESTIMATION = ("stimulus", "response")
+_SEQUENCE = ("subject", "block")
 _COMPARISON = ("first", "second", "choice")
 # Groups whose responses may be in other units: (columns, fewest trials, least factor). A block needs more
 # evidence, as a short run of wild responses is no change of units.
@@ -120,6 +122,25 @@ def comparison_trials(
     first, second, choice = (trials.table[name].to_numpy() for name in _COMPARISON)
     require_forward_coding(first, second, choice)
     return replace(trials, ties=int((first == second).sum()))
+
+
+def trial_positions(table: pd.DataFrame) -> np.ndarray:
+    """Each row's place in its block, from 1. Missed and invalid trials keep their places."""
+    trial = numbers(table["trial"])[0] if "trial" in table else np.arange(len(table))
+    keys = table[[name for name in _SEQUENCE if name in table]].assign(trial=trial)
+    group = keys.assign(whole=0).groupby(
+        [*keys.columns[:-1], "whole"], dropna=False, observed=True, sort=False
+    )
+    shown = ~(numbers(table["first"])[1] & numbers(table["second"])[1])
+    unordered = (np.isnan(trial) | keys.duplicated().to_numpy()) & shown
+    if unordered.any():
+        at = int(unordered.argmax())
+        raise ValueError(
+            f"Column 'trial' must number each trial{group_name(table, _SEQUENCE, at)} once, but has "
+            f"{table['trial'].iloc[at]} in {row_name(table, at)}. If the count restarts, name the column "
+            "that tells the runs apart with columns={'block': ...}."
+        )
+    return group["trial"].rank(method="first", na_option="bottom").to_numpy(dtype=np.int64)
 
 
 @dataclass(frozen=True)

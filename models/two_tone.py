@@ -22,7 +22,8 @@ class TwoToneObserver:
 
     Every parameter but `lapse` is in natural logs of the stimulus. A prior is (mean, SD); its SD may be 0,
     for a tone that never varies, or infinite, for no prior. `lapse` is the rate of coin flips, and `bias`
-    is added to the second percept's lead over the first.
+    is added to the second percept's lead over the first. Without `log_scale`, everything is in the
+    stimulus's own units instead.
     """
 
     first_sd: float
@@ -31,6 +32,7 @@ class TwoToneObserver:
     second_prior: tuple[float, float]
     lapse: float = 0.0
     bias: float = 0.0
+    log_scale: bool = True
 
     def __post_init__(self) -> None:
         checked = {
@@ -46,7 +48,7 @@ class TwoToneObserver:
 
     def p_first(self, f1: ArrayLike, f2: ArrayLike) -> Floats:
         """The probability of answering "the first was higher", for log frequencies that broadcast."""
-        first, second = _pair(f1=f1, f2=f2)
+        first, second = pair_of(f1=f1, f2=f2)
         row = [self.first_sd, self.second_sd, *self.first_prior, *self.second_prior, self.bias, self.lapse]
         data = [first.ravel(), second.ravel(), np.zeros(first.size)]
         logp, _ = run(two_tone_logp, [row], [], data, np.arange(first.size), [0, first.size])
@@ -54,18 +56,27 @@ class TwoToneObserver:
 
     def simulate(self, first: ArrayLike, second: ArrayLike, *, seed: Any = None) -> pd.DataFrame:
         """A trial for each pair of stimuli, in task units such as Hz. `choice` is 1 for "second higher"."""
-        f1, f2 = (values.ravel() for values in _pair(first=first, second=second))
-        for name, values in (("first", f1), ("second", f2)):
-            if (values <= 0).any():
-                raise ValueError(f"{name} must hold positive stimuli, not logs; got {values.min():g}.")
+        f1, f2 = (values.ravel() for values in pair_of(first=first, second=second))
+        if self.log_scale:
+            require_positive(first=f1, second=f2)
+        t1, t2 = np.log([f1, f2]) if self.log_scale else (f1, f2)
         rng = np.random.default_rng(seed)
-        percept1 = _percept(rng.normal(np.log(f1), self.first_sd), self.first_sd, *self.first_prior)
-        percept2 = _percept(rng.normal(np.log(f2), self.second_sd), self.second_sd, *self.second_prior)
+        percept1 = _percept(rng.normal(t1, self.first_sd), self.first_sd, *self.first_prior)
+        percept2 = _percept(rng.normal(t2, self.second_sd), self.second_sd, *self.second_prior)
         lead = percept2 - percept1 + self.bias
         guessed = (rng.random(len(lead)) < self.lapse) | (lead == 0)
-        choice = np.where(guessed, rng.random(len(lead)) < 0.5, lead > 0).astype(np.int64)
-        trial = np.arange(1, len(lead) + 1)
-        return pd.DataFrame({"trial": trial, "first": f1, "second": f2, "choice": choice})
+        return trial_frame(f1, f2, np.where(guessed, rng.random(len(lead)) < 0.5, lead > 0))
+
+
+def trial_frame(first: Floats, second: Floats, chose_second: Any) -> pd.DataFrame:
+    trial, choice = np.arange(1, len(first) + 1), chose_second.astype(np.int64)
+    return pd.DataFrame({"trial": trial, "first": first, "second": second, "choice": choice})
+
+
+def require_positive(**stimuli: Floats) -> None:
+    for name, values in stimuli.items():
+        if (values <= 0).any():
+            raise ValueError(f"{name} must hold positive stimuli, not logs; got {values.min():g}.")
 
 
 def _percept(measurement: Floats, sd: float, prior_mean: float, prior_sd: float) -> Floats:
@@ -93,7 +104,8 @@ def _prior(name: str, prior: Any) -> tuple[float, float]:
     )
 
 
-def _pair(**given: ArrayLike) -> tuple[Floats, ...]:
+def pair_of(**given: ArrayLike) -> tuple[Floats, ...]:
+    """Finite arrays of one shape."""
     arrays = []
     for name, values in given.items():
         try:
