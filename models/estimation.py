@@ -13,6 +13,7 @@ from bayesobs.models.columns import group_codes
 from bayesobs.models.components import Mapping, positive_range, require
 from bayesobs.models.declare import Declarer, check_names
 from bayesobs.models.estimation_task import EstimationTask
+from bayesobs.models.lines import response_lines
 from bayesobs.models.model import Model
 from bayesobs.models.priors import declare_priors
 from bayesobs.models.sources import Declaration, Fixed
@@ -156,17 +157,10 @@ def _information(ratio: Any) -> Any:
 
 
 def _rough_noise(table: pd.DataFrame, mapping: Mapping) -> float:
-    """A generous guess at the noisier subjects' sensory SD, from responses' scatter about a line, and its slope."""
-    low, high = mapping.stimulus_range
-    frame = pd.DataFrame(
-        {name: mapping(table[name].clip(low / 4, high * 4)) for name in ("stimulus", "response")}
-    )
+    """A generous guess at the noisier subjects' sensory SD, from the responses' scatter and slope."""
+    lines = response_lines(table, mapping, group_codes(table, ["subject", "block"]))
     unit = float(mapping.weber_unit())
-    subject, group = group_codes(table, ["subject"]), group_codes(table, ["subject", "block"])
-    centred = frame - frame.groupby(group).transform("mean")
-    sums = centred.mul(centred["stimulus"], axis=0).groupby(subject).transform("sum")
-    slope = (sums["response"] / sums["stimulus"]).fillna(1.0).clip(0.5, 1.0)
-    scatter = 1.48 * (centred["response"] / slope - centred["stimulus"]).abs().groupby(subject).median()
+    noise = lines["scatter"] / lines["slope"].clip(0.5, 1.0)
+    weber = float(np.clip(0.8 * noise.quantile(0.9) / unit, 0.05, 0.6))
     # On a coarse ladder, so that a few trials more or less do not move the lattice.
-    weber = float(np.clip(0.8 * scatter.quantile(0.9) / unit, 0.05, 0.6))
     return unit * 0.05 * 1.25 ** math.ceil(math.log(weber / 0.05, 1.25))

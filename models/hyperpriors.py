@@ -105,6 +105,13 @@ def departures(name: str, sd: Any, anchor: Any, evidence: Floats, dims: tuple[st
     return sd / width * (pm.Normal(name, shift, width, dims=dims) - shift)
 
 
+def guided_normal(name: str, mean: Any, sd: Any, guess: Any, precision: Any, dims: tuple[str, ...]) -> Any:
+    """Normal(mean, sd) variables, sampled as distances from where data that say `guess` would leave them."""
+    variance = 1.0 / (1.0 / sd**2 + precision)
+    centre, width = mean + variance * precision * (guess - mean), pt.sqrt(variance)
+    return centre + width * pm.Normal(name, (mean - centre) / width, sd / width, dims=dims or None)
+
+
 def describe_distribution(distribution: Any) -> str:
     return str_for_dist(distribution).split("~")[-1].strip()
 

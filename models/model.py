@@ -14,6 +14,7 @@ import xarray as xr
 from bayesobs.models import results, sampling
 from bayesobs.models.density import Density
 from bayesobs.models.observed import cell_distribution
+from bayesobs.models.smooth_prior import guided
 from bayesobs.models.sources import Declaration, Source
 from bayesobs.models.task import Column, Task, cells_of
 
@@ -59,9 +60,9 @@ class Model:
 
     def _gather(self, cells: pd.DataFrame) -> Any:
         """Every cell's parameters, by one lookup in a vector of all values: the least work for a gradient."""
-        bound = {name: declaration.bind() for name, declaration in self.declared.items()}
+        bound = {name: declaration.bind() for name, declaration in guided(self.declared, self.table).items()}
         parts = [values.ravel() for values, *_ in bound.values()]
-        sizes = [bound[name].size(source.grid) for name, source in self.sources.items()]
+        sizes = [values.size(self.declared[name].source.grid) for name, values in bound.items()]
         starts = dict(zip(bound, np.cumsum([0, *sizes]), strict=False))
         numbers, blocks = [], []
         for column in self.task.columns():

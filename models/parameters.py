@@ -109,7 +109,7 @@ PARAMETERS = {kind.name: kind for kind in [
     Kind("report_sd", "ρ0", "constant part of the report noise", _LOG, 0.03, 1.0, 0.5, 0.001, "stimulus"),
     Kind("report_weber", "ρ1", "part of the report noise that grows with the estimate",
          _LOG, 0.07, 0.8, 0.4, 0.005),
-    Kind("report_shift", "b", "constant added to every response", _IDENTITY, 0.0, 0.075, 0.04, 0.5, "stimulus"),
+    Kind("report_shift", "b", "constant added to every response", _IDENTITY, 0.0, 0.075, 0.04, 0.3, "stimulus"),
     Kind("report_gain", "g", "factor on every estimate", _LOG, 1.0, 0.2, 0.1, 1.0, fixed=1.0, limits=_WIDTHS),
     Kind("lapse", "λ", "share of trials on which the stimulus is ignored", _LOGIT, 0.01, 1.2, 0.8, 0.001),
     Kind("outlier", "ε", "share of responses that are slips", _LOGIT, 0.005, 1.2, 0.8, 0.002),

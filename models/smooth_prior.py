@@ -7,9 +7,9 @@ distribution, and 0 is no pull at all. A subject departs from the group in preci
 """
 
 import math
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ import pytensor.tensor as pt
 from bayesobs.models import hyperpriors
 from bayesobs.models.declare import Declarer, as_param
 from bayesobs.models.factors import Grid, columns_of
+from bayesobs.models.guide import Guide
 from bayesobs.models.lattice import Lattice
 from bayesobs.models.sources import Bound, Declaration, Fixed, Source, dims_of
 from bayesobs.ops.cells import is_symbolic
@@ -28,19 +29,42 @@ from bayesobs.ops.jit import Floats
 NAME = "prior_weights"
 _WAVES, _WAVE_LENGTH = 14, 0.2  # The length over which the waves are correlated, as a share of the range.
 _ROUGHNESS = (1.0, 0.7)  # Median and log SD.
+_PRECISION = (0.5, 1.2, 0.5)  # Log-normal, with this mean and SD of the log, less the third number.
 _BUMPS = np.array([-0.45, -0.15, 0.15, 0.45])
 _DEPARTURES = {"precision": 0.4, "tilt": 0.4, "bumps": 0.5}  # Means of their SDs between subjects.
+_TREND = ("precision", "tilt")
 _KIND_OF_DEPARTURE = np.array([0, 1] + [2] * len(_BUMPS))
+
+
+def _precision(z: Any) -> Any:
+    return (pt if is_symbolic(z) else np).exp(_PRECISION[0] + _PRECISION[1] * z) - _PRECISION[2]
+
+
+def _tilt_sd(precision: Any) -> Any:
+    """A sharper prior needs a steeper tilt to move its peak as far."""
+    return 1.05 + 0.5 * precision
 
 
 def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
     """The Gaussian part of the log weights, from standard normals."""
-    xp: Any = pt if is_symbolic(precision_z, places) else np
-    sharpness = xp.exp(0.5 + 1.2 * precision_z)
-    # A sharper prior needs a steeper tilt to move its peak as far.
-    tilt, precision = tilt_z * (0.8 + 0.5 * sharpness), sharpness - 0.5
-    u = math.sqrt(12.0) * places
-    return u * (tilt[..., None] - 0.5 * precision[..., None] * u)
+    precision, u = _precision(precision_z), math.sqrt(12.0) * places
+    return u * ((tilt_z * _tilt_sd(precision))[..., None] - 0.5 * precision[..., None] * u)
+
+
+def _guided_trend(
+    prefix: str, means: Any, sds: Any, guide: Guide, dims: tuple[str, ...], used: Floats
+) -> tuple[Any, Any]:
+    """The standard normals of `_trend`. `used` has the shape of `dims`, and marks the priors with trials."""
+    index = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape)
+    guess, sureness = (value[index] for value in guide.precision())
+    lifted = guess + _PRECISION[2]
+    guess, sureness = (pt.log(lifted) - _PRECISION[0]) / _PRECISION[1], sureness * (_PRECISION[1] * lifted) ** 2
+    z = hyperpriors.guided_normal(f"{prefix}_precision_raw", means[0], sds[0], guess, used * sureness, dims)
+    guess, sureness = (value[index] for value in guide.tilt(_precision(z).ravel()[np.flatnonzero(used)]))
+    unit = _tilt_sd(_precision(z))
+    guess, sureness = guess / unit, used * sureness * unit**2
+    tilt = hyperpriors.guided_normal(f"{prefix}_tilt_raw", means[1], sds[1], guess, sureness, dims)
+    return z.ravel(), tilt.ravel()
 
 
 def _waves(places: Floats) -> Floats:
@@ -76,6 +100,7 @@ class SmoothPrior:
     evidence: Floats = field(repr=False)
     """What each subject's trials at each level tell of the precision and tilt. Zero where there are none."""
     subject_sd: Any = None
+    guide: Callable[[], Guide] | None = None
 
     @cached_property
     def source(self) -> Source:
@@ -88,37 +113,45 @@ class SmoothPrior:
         lattice, whole = self.lattice, self.source.grid
         own = lattice.levels if self.pooled else whole
         places = np.tile(lattice.places(), (own.size // lattice.levels.size, 1))
-        basis = ["precision", "tilt", *(f"wave {k + 1}" for k in range(_WAVES))]
-        z = pm.Normal("prior_raw", dims=dims_of(own, prior_basis=basis)).reshape((own.size, len(basis)))
+        if self.guide and not self.pooled:
+            used = self.evidence.reshape(own.shape) > 0
+            trend = _guided_trend("prior", (0.0, 0.0), (1.0, 1.0), self.guide(), dims_of(own), used)
+        else:
+            trend = tuple(pm.Normal(f"prior_{part}_raw", dims=dims_of(own) or None).ravel() for part in _TREND)
         alone = Grid() if self.pooled else self.subjects
-        roughness = pm.LogNormal(
-            "prior_roughness", math.log(_ROUGHNESS[0]), _ROUGHNESS[1], dims=alone.dims or None
-        )
-        waves = (z[:, 2:, None] * _waves(places)).sum(axis=1)
-        if alone.factors:
-            roughness = roughness[np.arange(own.size) // lattice.levels.size, None]
-        waves = roughness * waves
-        log_weights = _trend(z[:, 0], z[:, 1], places) + waves
+        median, spread = _ROUGHNESS
+        roughness = pm.LogNormal("prior_roughness", math.log(median), spread, dims=alone.dims or None)
+        z = pm.Normal("prior_raw", dims=dims_of(own, prior_wave=range(1, _WAVES + 1)))
+        z = z.reshape((alone.size, -1)) * roughness.reshape((-1, 1))
+        waves = (z.reshape((own.size, _WAVES, 1)) * _waves(places)).sum(axis=1)
+        log_weights = _trend(*trend, places) + waves
         self._record(NAME + "_group" * self.pooled, log_weights, own)
-        return self._bind_subjects(z, waves, log_weights) if self.pooled else Bound(log_weights, lattice.size)
+        if not self.pooled:
+            return Bound(log_weights, lattice.size)
+        return self._bind_subjects(trend, waves, log_weights)
 
-    def _bind_subjects(self, z: Any, waves: Any, group_log_weights: Any) -> Bound:
+    def _bind_subjects(self, group_trend: Any, waves: Any, group_log_weights: Any) -> Bound:
         whole, places = self.source.grid, self.lattice.places()
         present = np.flatnonzero(self.evidence)
         level = present % len(places)
         labels = whole.frame().astype(str).agg(", ".join, axis=1).iloc[present]
-        means = np.array(list(_DEPARTURES.values()))
-        kinds = dims_of(Grid(), prior_aspect=_DEPARTURES)
-        sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, means, kinds)
-        pairs = labels if labels.is_unique else present
-        anchor = z[:, :2][level]
-        evidence = self.evidence.ravel()[present, None] * means[:2] ** 2
-        dims = dims_of(Grid(), subject_prior=pairs, prior_trend=["precision", "tilt"])
-        trend = anchor + hyperpriors.departures("prior_subject_trend_raw", sd[:2], anchor, evidence, dims)
-        dims = dims_of(Grid(), subject_prior=pairs, prior_bump=range(len(_BUMPS)))
+        pairs = dims_of(Grid(), subject_prior=labels if labels.is_unique else present)
+        between = np.array(list(_DEPARTURES.values()))
+        aspects = dims_of(Grid(), prior_aspect=_DEPARTURES)
+        sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, between, aspects)
+        means = [z[level] for z in group_trend]
+        if self.guide:
+            trend = _guided_trend("prior_subject", means, sd, self.guide(), pairs, np.ones(len(present), bool))
+        else:
+            evidence = self.evidence.ravel()[present] * between[:2, None] ** 2
+            trend = tuple(
+                mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd[i], mean, evidence[i], pairs)
+                for i, (part, mean) in enumerate(zip(_TREND, means, strict=True))
+            )
+        dims = pairs + dims_of(Grid(), prior_bump=range(len(_BUMPS)))
         heights = sd[2] * pm.Normal("prior_subject_bumps_raw", dims=dims)
         bumps = (heights[:, :, None] * _bumps(places[level])).sum(axis=1)
-        log_weights = _trend(trend[:, 0], trend[:, 1], places[level]) + waves[level] + bumps
+        log_weights = _trend(*trend, places[level]) + waves[level] + bumps
 
         # A subject who never met a level is reported with the group's prior for it.
         positions = len(present) + np.arange(whole.size) % len(places)
@@ -139,6 +172,16 @@ class SmoothPrior:
         return structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, 0.4)}"
 
 
+def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
+    """With a smooth prior guided by the table's responses, if it has any."""
+    prior = declared.get(NAME)
+    if not isinstance(prior, SmoothPrior) or "report_shift" not in declared or "response" not in table:
+        return declared
+    sources = {name: declaration.source for name, declaration in declared.items()}
+    others = {name: declaration for name, declaration in declared.items() if name != NAME}
+    return {**others, NAME: replace(prior, guide=partial(Guide.of, prior.lattice, sources, table))}
+
+
 def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame, noise: Any) -> Floats:
     """The weights for the rows of one unseen subject. `noise(size)` gives their standard normals."""
     recipe = source.population or {}
@@ -146,9 +189,10 @@ def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame
     z = draws["prior_raw"].reshape(count, len(places), -1)
     sd = draws["prior_subject_sd"][:, None, _KIND_OF_DEPARTURE]
     departure = sd * noise((count, len(places), len(_KIND_OF_DEPARTURE)))
+    trend = (draws[f"prior_{part}_raw"].reshape(count, -1) + departure[..., i] for i, part in enumerate(_TREND))
     log_weights = (
-        _trend(z[..., 0] + departure[..., 0], z[..., 1] + departure[..., 1], places)
-        + draws["prior_roughness"][:, None, None] * np.einsum("dlk,lkm->dlm", z[..., 2:], _waves(places))
+        _trend(*trend, places)
+        + draws["prior_roughness"][:, None, None] * np.einsum("dlk,lkm->dlm", z, _waves(places))
         + np.einsum("dlk,lkm->dlm", departure[..., 2:], _bumps(places))
     )
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))

@@ -1,0 +1,74 @@
+"""A change of variables that spares the sampler an estimation model's narrowest ridges.
+
+Responses pin the slope and offset of a line through them far more tightly than they pin the noise, report
+shift and prior that produce it. So a prior's precision and tilt are sampled as distances from the values
+that would give that line, by a Gaussian observer's formulas. The hyperprior and the posterior are unchanged.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+
+from bayesobs.models.factors import first_rows
+from bayesobs.models.lattice import Lattice
+from bayesobs.models.lines import response_lines
+from bayesobs.models.sources import Source
+from bayesobs.ops.jit import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Guide:
+    """For each prior that has trials. Lengths are in SDs of a uniform distribution over its range."""
+
+    noise: Any
+    shift: Any
+    blur: Floats
+    """The variance of a lattice component."""
+    place: Floats
+    """Where the stimuli are, on average."""
+    lines: pd.DataFrame
+
+    @classmethod
+    def of(cls, lattice: Lattice, sources: Mapping[str, Source], table: pd.DataFrame) -> Self:
+        """In a PyMC model that already has the noise and the shift."""
+        points, prior = np.unique(sources["prior_weights"].grid.locate(table), return_inverse=True)
+        level, mapping = points % lattice.levels.size, lattice.mapping
+        examples, unit = table.iloc[first_rows(prior)], lattice.widths()[level] / math.sqrt(12.0)
+
+        def values(name: str) -> Any:
+            source = sources[name]
+            every = np.ravel(source.fixed) if source.fixed else pm.modelcontext(None)[name].ravel()
+            return every[source.grid.locate(examples)]
+
+        lines = response_lines(table, mapping, prior)
+        middle = mapping([p.range for p in lattice.priors]).mean(axis=1)[level]
+        slope = mapping.slope(mapping.inverse(lines["stimulus"].to_numpy())) / unit
+        # The formulas are approximate, so the line counts as no surer than they are.
+        lines["offset_sd"] = np.hypot(lines["offset_sd"], 0.02 * lines["scatter"]) / unit
+        lines["slope_sd"] = np.hypot(lines["slope_sd"], 0.015)
+        lines["offset"] /= unit
+        noise = values("noise_sd") if "noise_sd" in sources else values("weber_fraction") * mapping.weber_unit()
+        blur = 12.0 * np.diff(lattice.places()[level, :2])[:, 0] ** 2
+        place = (lines["stimulus"].to_numpy() - middle) / unit
+        return cls(noise / unit, values("report_shift") * slope, blur, place, lines)
+
+    def precision(self) -> tuple[Any, Any]:
+        """The prior precision that gives the responses' slope, and how surely: 1 over its variance."""
+        slope, ratio = self.lines["slope"].to_numpy().clip(0.2, 1.0), self.noise**2
+        unblurred = (1.0 - slope) / slope / ratio
+        precision = unblurred * (1.0 + self.blur * unblurred / (1.0 + 0.5 * self.blur * unblurred))
+        steepness = ratio / (1.0 + (ratio + self.blur) * precision) ** 2
+        return precision, (steepness / self.lines["slope_sd"].to_numpy()) ** 2
+
+    def tilt(self, precision: Any) -> tuple[Any, Any]:
+        """The tilt that gives the responses' offset under this precision, and how surely."""
+        stiffness = 1.0 + (self.noise**2 + self.blur) * precision
+        pull = 2.0 * self.noise**2 / (stiffness + pt.sqrt(stiffness**2 + 0.25))
+        tilt = (self.lines["offset"].to_numpy() - self.shift) / pull + precision * self.place
+        return tilt, (pull / self.lines["offset_sd"].to_numpy()) ** 2
