@@ -92,16 +92,16 @@ def sd_variable(name: str, hyperprior: Any, mean: Any, dims: tuple[str, ...] = (
     return pm.Gamma(name, _SD_SHAPE, (_SD_SHAPE / mean), dims=dims or None)
 
 
-def departures(name: str, sd: Any, anchor: Any, evidence: Floats, dims: tuple[str, ...]) -> Any:
-    """Normal(0, sd) variables, each in the form that suits the `evidence` about it.
+def departures(name: str, sd: Any, usual_sd: float, anchor: Any, precision: Floats, dims: tuple[str, ...]) -> Any:
+    """Normal(0, sd) variables, each in the form that suits the `precision` that the data give it.
 
-    Evidence is the data's precision over the group's. With much, it is best to sample the departure plus
-    `anchor`, the group's value; with little, the departure over `sd`. This moves smoothly between the two.
+    With much, it is best to sample the departure plus `anchor`, the group's value; with little, the
+    departure over `sd`. This moves smoothly between the two.
     """
-    centring = evidence / (1.0 + evidence)
+    centring = 1.0 - 1.0 / (1.0 + precision * usual_sd**2)
     if centring.max() < 0.1:
         return sd * pm.Normal(name, dims=dims)
-    shift, width = centring * anchor, pt.exp(centring * pt.log(sd))
+    shift, width = centring * anchor / usual_sd, pt.exp(centring * pt.log(sd / usual_sd))
     return sd / width * (pm.Normal(name, shift, width, dims=dims) - shift)
 
 

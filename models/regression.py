@@ -94,12 +94,12 @@ class Regression:
         # A slope shares its trials with the intercept, so it learns only from their variation.
         mean = np.bincount(level, self.counts * loadings) / np.bincount(level, self.counts).clip(1)
         usable = loadings if group.label == "1" else loadings - mean[level]
-        evidence = np.bincount(level, self.counts * usable**2) * self.kind.information * between**2
+        precision = np.bincount(level, self.counts * usable**2) * self.kind.information
         anchor = typical if group.label == "1" else 0.0
         if getattr(anchor, "ndim", 0):
             anchor = pt.zeros(levels)[level].inc(anchor) / np.bincount(level)
         dims = dims_of(Grid((group.factor,)))
-        values = hyperpriors.departures(self._name(group, "raw"), sd, anchor, evidence, dims)[level]
+        values = hyperpriors.departures(self._name(group, "raw"), sd, between, anchor, precision, dims)[level]
         return values if group.label == "1" else values * loadings
 
     def describe(self) -> tuple[str, str]:

@@ -143,9 +143,9 @@ class SmoothPrior:
         if self.guide:
             trend = _guided_trend("prior_subject", means, sd, self.guide(), pairs, np.ones(len(present), bool))
         else:
-            evidence = self.evidence.ravel()[present] * between[:2, None] ** 2
+            evidence = self.evidence.ravel()[present]
             trend = tuple(
-                mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd[i], mean, evidence[i], pairs)
+                mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd[i], between[i], mean, evidence, pairs)
                 for i, (part, mean) in enumerate(zip(_TREND, means, strict=True))
             )
         dims = pairs + dims_of(Grid(), prior_bump=range(len(_BUMPS)))
