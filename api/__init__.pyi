@@ -33,3 +33,6 @@ from .analyses.predictions import get_observer as get_observer
 from .analyses.predictions import posterior_predictive as posterior_predictive
 from .analyses.predictions import predict as predict
 from .analyses.predictions import predict_trials as predict_trials
+from .analyses.identify import identify as identify
+from .models.design import Condition as Condition
+from .models.design import Design as Design

@@ -27,16 +27,12 @@ _MAX_POINTWISE = 30_000_000
 _MAX_DENSITIES = 2_000_000
 
 
-def assemble(
-    model: "Model",
-    draws: xr.Dataset,
-    stats: xr.Dataset | None = None,
-    notes: dict[str, Any] | None = None,
-    *,
-    log_likelihood: bool = False,
-    group: str = "posterior",
-) -> xr.DataTree:
-    """A result with `draws` of the model's variables as the named `group`."""
+def bare(model: "Model", draws: xr.Dataset) -> xr.DataTree:
+    """The least that `Fitted` needs, without what follows from the draws."""
+    return xr.DataTree.from_dict(_described(model, None) | {"posterior": draws})
+
+
+def _described(model: "Model", notes: dict[str, Any] | None) -> dict[str, xr.Dataset]:
     description = {
         "kind": type(model).__name__,
         "task": {"name": model.task.name, **asdict(model.task)},  # type: ignore[call-overload]
@@ -51,9 +47,25 @@ def assemble(
         "inference": json.dumps(notes or {}),
         **model.counts,
     }
-    groups = {"/": xr.Dataset(attrs=attrs), group: draws, "constant_data": _stored_table(model)}
+    return {"/": xr.Dataset(attrs=attrs), "constant_data": _stored_table(model)}
+
+
+def assemble(
+    model: "Model",
+    draws: xr.Dataset,
+    stats: xr.Dataset | None = None,
+    notes: dict[str, Any] | None = None,
+    *,
+    log_likelihood: bool = False,
+    group: str = "posterior",
+) -> xr.DataTree:
+    """A result with `draws` of the model's variables as the named `group`."""
+    groups = _described(model, notes) | {group: draws}
     if stats is not None:
         groups["sample_stats"] = stats
+        # So that a saved result can tell what the data added to the hyperpriors.
+        before = xr.DataTree.from_dict(groups | {group: model.density.hyperprior_sample})
+        groups["prior"] = _with_derived(Fitted(before))
     fitted = Fitted(xr.DataTree.from_dict(groups))
     groups[group] = _with_derived(fitted)
     outcome = model.task.outcome
