@@ -31,9 +31,8 @@ _WAVES, _WAVE_LENGTH = 14, 0.2  # The length over which the waves are correlated
 _ROUGHNESS = (1.0, 0.7)  # Median and log SD.
 _PRECISION = (0.5, 1.2, 0.5)  # Log-normal, with this mean and SD of the log, less the third number.
 _BUMPS = np.array([-0.45, -0.15, 0.15, 0.45])
-_DEPARTURES = {"precision": 0.4, "tilt": 0.4, "bumps": 0.5}  # Means of their SDs between subjects.
+_BETWEEN = 0.4  # The mean of the hyperprior on the SD of subjects' departures.
 _TREND = ("precision", "tilt")
-_KIND_OF_DEPARTURE = np.array([0, 1] + [2] * len(_BUMPS))
 
 
 def _precision(z: Any) -> Any:
@@ -52,18 +51,18 @@ def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
 
 
 def _guided_trend(
-    prefix: str, means: Any, sds: Any, guide: Guide, dims: tuple[str, ...], used: Floats
+    prefix: str, means: Any, sd: Any, guide: Guide, dims: tuple[str, ...], used: Floats
 ) -> tuple[Any, Any]:
     """The standard normals of `_trend`. `used` has the shape of `dims`, and marks the priors with trials."""
     index = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape)
     guess, sureness = (value[index] for value in guide.precision())
     lifted = guess + _PRECISION[2]
     guess, sureness = (pt.log(lifted) - _PRECISION[0]) / _PRECISION[1], sureness * (_PRECISION[1] * lifted) ** 2
-    z = hyperpriors.guided_normal(f"{prefix}_precision_raw", means[0], sds[0], guess, used * sureness, dims)
+    z = hyperpriors.guided_normal(f"{prefix}_precision_raw", means[0], sd, guess, used * sureness, dims)
     guess, sureness = (value[index] for value in guide.tilt(_precision(z).ravel()[np.flatnonzero(used)]))
     unit = _tilt_sd(_precision(z))
     guess, sureness = guess / unit, used * sureness * unit**2
-    tilt = hyperpriors.guided_normal(f"{prefix}_tilt_raw", means[1], sds[1], guess, sureness, dims)
+    tilt = hyperpriors.guided_normal(f"{prefix}_tilt_raw", means[1], sd, guess, sureness, dims)
     return z.ravel(), tilt.ravel()
 
 
@@ -115,7 +114,7 @@ class SmoothPrior:
         places = np.tile(lattice.places(), (own.size // lattice.levels.size, 1))
         if self.guide and not self.pooled:
             used = self.evidence.reshape(own.shape) > 0
-            trend = _guided_trend("prior", (0.0, 0.0), (1.0, 1.0), self.guide(), dims_of(own), used)
+            trend = _guided_trend("prior", (0.0, 0.0), 1.0, self.guide(), dims_of(own), used)
         else:
             trend = tuple(pm.Normal(f"prior_{part}_raw", dims=dims_of(own) or None).ravel() for part in _TREND)
         alone = Grid() if self.pooled else self.subjects
@@ -136,20 +135,18 @@ class SmoothPrior:
         level = present % len(places)
         labels = whole.frame().astype(str).agg(", ".join, axis=1).iloc[present]
         pairs = dims_of(Grid(), subject_prior=labels if labels.is_unique else present)
-        between = np.array(list(_DEPARTURES.values()))
-        aspects = dims_of(Grid(), prior_aspect=_DEPARTURES)
-        sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, between, aspects)
+        sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, _BETWEEN)
         means = [z[level] for z in group_trend]
         if self.guide:
             trend = _guided_trend("prior_subject", means, sd, self.guide(), pairs, np.ones(len(present), bool))
         else:
             evidence = self.evidence.ravel()[present]
             trend = tuple(
-                mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd[i], between[i], mean, evidence, pairs)
-                for i, (part, mean) in enumerate(zip(_TREND, means, strict=True))
+                mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd, _BETWEEN, mean, evidence, pairs)
+                for part, mean in zip(_TREND, means, strict=True)
             )
         dims = pairs + dims_of(Grid(), prior_bump=range(len(_BUMPS)))
-        heights = sd[2] * pm.Normal("prior_subject_bumps_raw", dims=dims)
+        heights = sd * pm.Normal("prior_subject_bumps_raw", dims=dims)
         bumps = (heights[:, :, None] * _bumps(places[level])).sum(axis=1)
         log_weights = _trend(*trend, places[level]) + waves[level] + bumps
 
@@ -169,7 +166,7 @@ class SmoothPrior:
         smooth = "smooth, roughness LogNormal(median {:g}, {:g})".format(*_ROUGHNESS)
         if not self.pooled:
             return structure, smooth
-        return structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, 0.4)}"
+        return structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, _BETWEEN)}"
 
 
 def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
@@ -187,8 +184,8 @@ def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame
     recipe = source.population or {}
     places, count = np.array(recipe["places"]), len(draws["prior_raw"])
     z = draws["prior_raw"].reshape(count, len(places), -1)
-    sd = draws["prior_subject_sd"][:, None, _KIND_OF_DEPARTURE]
-    departure = sd * noise((count, len(places), len(_KIND_OF_DEPARTURE)))
+    sd = draws["prior_subject_sd"][:, None, None]
+    departure = sd * noise((count, len(places), len(_TREND) + len(_BUMPS)))
     trend = (draws[f"prior_{part}_raw"].reshape(count, -1) + departure[..., i] for i, part in enumerate(_TREND))
     log_weights = (
         _trend(*trend, places)
