@@ -73,6 +73,12 @@ class Density:
         """A few points from the hyperpriors."""
         return np.array([np.concatenate([np.ravel(x) for x in draw]) for draw in self._typical])
 
+    @cached_property
+    def hyperprior_sample(self) -> xr.Dataset:
+        """The named variables, in enough draws from the hyperpriors to measure their spread."""
+        points = [np.concatenate([np.ravel(x) for x in self._draw()]) for _ in range(400)]
+        return self.variables(np.array([points]))
+
     def start(self, rng: np.random.Generator) -> Floats:
         """A point near the middle of the hyperpriors. Their tails hold false modes, such as all trials lapsing."""
         low, middle, high = np.quantile(self.hyperprior_draws, [0.16, 0.5, 0.84], axis=0)
