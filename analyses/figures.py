@@ -5,16 +5,14 @@ import os
 from typing import Any
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesobs.analyses.intervals import PROBABILITY, interval
 from bayesobs.models.files import replace_atomically
 
 MAX_PANELS = 100
-PROBABILITY = 0.89
-"""The default mass of bands and intervals, as in ArviZ."""
 MUTED = "0.55"
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -66,13 +64,6 @@ def panels(
     return figure, axes[:count]
 
 
-def interval(draws: Any, probability: float = PROBABILITY, axis: int = 0) -> Any:
-    """The lower end, the median and the upper end of a central interval, along a new first axis."""
-    if not 0 < probability < 1:
-        raise ValueError(f"probability must lie between 0 and 1, not {probability!r}.")
-    return np.quantile(draws, [(1 - probability) / 2, 0.5, (1 + probability) / 2], axis=axis)
-
-
 def band(
     ax: Axes, x: Any, draws: Any, color: Any = None, label: object = None, probability: float = PROBABILITY
 ) -> None:
@@ -83,11 +74,17 @@ def band(
     ax.plot(x, middle, color=color, label=None if label is None else plain(label))
 
 
-def stimulus_axis(ax: Axes, low: float, high: float) -> None:
-    """Make the x axis logarithmic, with plain numbers, if the stimuli span more than a factor of 8."""
-    if low > 0 and high > 8 * low:
+def is_wide(low: float, high: float) -> bool:
+    """Whether stimuli over this range are best seen on a logarithmic axis."""
+    return low > 0 and high > 8 * low
+
+
+def stimulus_axis(ax: Axes, low: float, high: float, log: bool = False) -> None:
+    """Make the x axis logarithmic, with plain numbers, on request or if the range is wide."""
+    if log or is_wide(low, high):
         ax.set_xscale("log")
-        ax.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if high < 300 * low else (1,)))
+        subs = (1, 1.5, 2, 3, 5, 7) if high < 4 * low else (1, 3) if high < 300 * low else (1,)
+        ax.xaxis.set_major_locator(ticker.LogLocator(subs=subs))
         ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
         ax.xaxis.set_minor_formatter(ticker.NullFormatter())
 

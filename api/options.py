@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def add_run_options(parser: argparse.ArgumentParser, writes: Sequence[str], out: str | None = None) -> None:
-    """Add --out, --overwrite, --seed and --quiet. When the command runs, `out` is a Path to a writable folder.
+    """Add --out, --overwrite, --seed and --quiet. The command gets `out` as the Path of a writable folder.
 
     `writes` holds the names, or glob patterns, of the files that it writes. Without a default `out`, --out is
     required.
