@@ -14,6 +14,8 @@ from .analyses.predictions import posterior_predictive as posterior_predictive
 from .analyses.predictions import predict as predict
 from .analyses.predictions import predict_trials as predict_trials
 from .analyses.prior_plot import plot_prior as plot_prior
+from .analyses.recovery import recover as recover
+from .analyses.recovery_models import recover_models as recover_models
 from .analyses.response_plots import plot_posterior_predictive as plot_posterior_predictive
 from .analyses.response_plots import plot_prior_predictive as plot_prior_predictive
 from .analyses.response_plots import plot_responses as plot_responses
