@@ -11,6 +11,7 @@ import pandas as pd
 import pytensor
 import xarray as xr
 
+from bayesobs.models.design import Design
 from bayesobs.models.model import Model
 
 
@@ -20,7 +21,8 @@ def fingerprint(*parts: object) -> str:
 
 def _content(value: Any) -> object:
     if isinstance(value, Model):
-        return [value.task, value.sources, value.table, value.parameters(), _hyperprior_probe(value)]
+        given = [value.conditions, value.assumptions.window] if isinstance(value, Design) else []
+        return [value.task, value.sources, value.table, value.parameters(), _hyperprior_probe(value), *given]
     if isinstance(value, pd.DataFrame):
         return value.to_csv()
     if isinstance(value, xr.Dataset | xr.DataArray):

@@ -1,6 +1,5 @@
 """Parameter recovery: simulate many data sets, fit each, and set the estimates beside the truth."""
 
-import inspect
 import itertools
 import json
 import os
@@ -14,11 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import xarray as xr
+from matplotlib.figure import Figure
 
-from bayesobs.analyses import ranks
+from bayesobs.analyses import ranks, recovery_plots
 from bayesobs.analyses.fingerprints import fingerprint
 from bayesobs.analyses.sweep import Result, sweep
-from bayesobs.analyses.truths import FromHyperpriors, Truth, truth_of
+from bayesobs.analyses.truths import FromDesign, FromHyperpriors, Truth, truth_of
 from bayesobs.models import sampling
 from bayesobs.models.components import require
 from bayesobs.models.convergence import Convergence, ConvergenceWarning
@@ -38,6 +38,7 @@ class Recovery:
         table: A row for each data set and parameter: the truth; the posterior's mean, median, SD and interval
             (`low`, `high`); and the truth's `rank` among `ranked_draws` thinned draws.
         fits: A row for each data set: its convergence figures, or the `error` that stopped it.
+            For a design, also the median reconstruction error of each prior.
         interval: The probability in each interval.
         from_hyperpriors: Whether every truth was drawn from the model's own hyperpriors.
     """
@@ -72,22 +73,33 @@ class Recovery:
         `corrected_p` allows for the number of parameters, so that a correct posterior fails on any of them
         with a probability of at most `level`.
         """
-        require("level", level, 0.0, 1.0, above=True)
-        if not self.from_hyperpriors:
-            raise ValueError(
-                "Ranks are uniform only for truths drawn from the hyperpriors: leave out `truth`."
-            )
+        self._require_calibration(level)
         groups = self.table.groupby("parameter", sort=False)["rank"]
         p = groups.apply(lambda own: ranks.uniformity(own.to_numpy(), self.ranked_draws))
         corrected = ranks.holm(p.to_numpy())
         return pd.DataFrame({"p": p, "corrected_p": corrected, "uniform": corrected > level})
 
+    def plot(self, parameters: str | Sequence[str] | None = None) -> Figure:
+        """Each data set's estimate and interval against the truth."""
+        return recovery_plots.plot_estimates(self.table, parameters)
+
+    def plot_ranks(self, parameters: str | Sequence[str] | None = None, level: float = 0.05) -> Figure:
+        """The distribution of the truth's ranks, inside the band that `uniformity` allows."""
+        self._require_calibration(level)
+        return recovery_plots.plot_ranks(self.table, self.ranked_draws, parameters, level)
+
+    def _require_calibration(self, level: float) -> None:
+        require("level", level, 1e-6, 0.5)
+        if not self.from_hyperpriors:
+            raise ValueError("Ranks are uniform only if the truths come from the model's hyperpriors.")
+
     def __repr__(self) -> str:
         summary = self.summary()
         weights = summary.index.str.startswith("prior_weights")
+        shown = summary[~weights].to_string(max_rows=60, float_format="{:.3g}".format)
         return (
             f"Recovery from {len(self.fits)} data sets, of which {self.fits['converged'].sum()} converged; "
-            f"{self.interval:.0%} intervals\n{summary[~weights].to_string(max_rows=60, float_format='%.3g')}"
+            f"{self.interval:.0%} intervals\n{shown}"
         )
 
 
@@ -109,7 +121,7 @@ def recover(
         model: A model, or a `Design`, whose reference observer is then the truth.
         datasets: How many. A checkpoint of fewer is extended.
         truth: None draws each data set's observer from the hyperpriors, and a result from its posterior.
-            A dict fixes some parameters and draws the rest from the hyperpriors. An observer is used as it is.
+            A dict fixes some parameters and draws the rest. An observer is used as it is.
         seed: The same seed gives the same results on any executor.
         interval: The probability in the central intervals whose coverage is reported.
         executor: Where the fits run. By default, on the local cores.
@@ -139,8 +151,7 @@ def run_study(
     """Each data set's result, and a table of how its fits went, which `job` reports under "fit"."""
     if not isinstance(datasets, Integral) or not 1 <= datasets <= MAX_DATASETS:
         raise ValueError(f"datasets must be a whole number from 1 to {MAX_DATASETS:,}, not {datasets!r}.")
-    known = set(inspect.signature(sampling.sample).parameters) - {"density", "seed", "progressbar"}
-    check_names(options, sorted(known), "option")
+    check_names(options, [name for name in sampling.OPTIONS if name != "progressbar"], "option")
     results = sweep(
         _Guarded(job),
         range(datasets),
@@ -209,11 +220,17 @@ class _RecoverOne:
             median, low, high = np.quantile(draws, quantiles)
             rank = (draws[ranked] < true).sum() + rng.integers((draws[ranked] == true).sum() + 1)
             rows.append([label, name, true, draws.mean(), median, draws.std(), low, high, rank])
+        if isinstance(self.truth, FromDesign) and "prior_weights" in posterior:
+            error = self.truth.design.reconstruction_error(result).median(["chain", "draw"])
+            figures |= zip(
+                element_labels(error.rename("reconstruction_error")), error.values.flat, strict=True
+            )
         return {"fit": figures, "rows": rows, "ranked_draws": len(ranked)}
 
 
-def element_labels(variable: xr.DataArray, dims: Sequence[Any]) -> list[str]:
+def element_labels(variable: xr.DataArray) -> list[str]:
     """Names such as noise_sd[high], in the order of the variable's values."""
+    dims = [dim for dim in variable.dims if dim not in ("chain", "draw")]
     levels = itertools.product(*(variable[dim].values.tolist() for dim in dims))
     return [
         f"{variable.name}[{', '.join(map(str, level))}]" if dims else str(variable.name) for level in levels
@@ -221,13 +238,13 @@ def element_labels(variable: xr.DataArray, dims: Sequence[Any]) -> list[str]:
 
 
 def _elements(posterior: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, str, float, Any]]:
-    """Each scalar that varies and has a true value: its label, its variable's name, that value, and its draws."""
+    """Each scalar that varies and has a true value: its label, variable, true value and draws."""
     for name, variable in posterior.items():
         if str(name).endswith("_raw") or name not in truth or not set(truth[name].dims) <= set(variable.dims):
             continue
         one = variable.isel(chain=0, draw=0, drop=True)
         values = truth[name].reindex_like(one).broadcast_like(one).transpose(*one.dims).values.ravel()
         columns = variable.values.reshape(-1, one.size).T
-        for label, true, draws in zip(element_labels(one, one.dims), values, columns, strict=True):
+        for label, true, draws in zip(element_labels(one), values, columns, strict=True):
             if np.isfinite(true) and np.ptp(draws) > 0:
                 yield label, str(name), float(true), draws

@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from arviz_stats import loo
+from matplotlib.figure import Figure
 
 from bayesobs.analyses.recovery import fit_quietly, run_study
+from bayesobs.analyses.recovery_plots import plot_confusion
 from bayesobs.analyses.sweep import Result
 from bayesobs.analyses.truths import Truth, truth_of
 from bayesobs.models.components import require
@@ -28,7 +30,7 @@ class ModelRecovery:
     Attributes:
         table: A row for each data set and `fitted` model: the model that `generated` the data, LOO's `elpd`,
             how far that is `behind` the best, the `se` of that difference, and the largest `pareto_k`.
-        fits: A row for each data set: the convergence figures of its worst fit, or the `error` that stopped it.
+        fits: A row for each data set: its worst fit's convergence figures, or the `error` that stopped it.
     """
 
     table: pd.DataFrame
@@ -47,10 +49,14 @@ class ModelRecovery:
         shares = pd.crosstab(best["generated"], winner.rename("preferred"), normalize="index")
         return shares.reindex(columns=names + [UNDECIDED] * (margin > 0), fill_value=0.0).reindex(names)
 
+    def plot(self, margin: float = 0.0) -> Figure:
+        """The confusion matrix."""
+        return plot_confusion(self.confusion(margin))
+
     def __repr__(self) -> str:
         return (
-            f"Model recovery from {len(self.fits)} data sets, of which {self.fits['converged'].sum()} converged\n"
-            + self.confusion().to_string(float_format="%.2f")
+            f"Model recovery from {len(self.fits)} data sets, of which {self.fits['converged'].sum()} "
+            f"converged\n{self.confusion().round(2)}"
         )
 
 
@@ -67,7 +73,7 @@ def recover_models(
 ) -> ModelRecovery:
     """Simulate `datasets` data sets from each of the models, which share their trials, and fit all to each.
 
-    `truth` gives, by name, where a model's observers come from. It and the other arguments are as in `recover`.
+    `truth` gives, by name, where a model's observers come from. All else is as in `recover`.
     """
     if not isinstance(models, Mapping) or len(models) < 2 or not all(isinstance(n, str) for n in models):
         raise ValueError("models must be a dict of two or more models, by name.")

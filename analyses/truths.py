@@ -11,6 +11,8 @@ import xarray as xr
 from pytensor.graph import ancestors
 
 from bayesobs.models.declare import check_names
+from bayesobs.models.design import Design
+from bayesobs.models.design_condition import parameter_values
 from bayesobs.models.fitted import Fitted
 from bayesobs.models.lattice import EXTENT
 from bayesobs.models.model import Model
@@ -31,6 +33,10 @@ class Truth(Protocol):
 def truth_of(model: Model, truth: Any) -> Truth:
     if not isinstance(model, Model):
         raise ValueError(f"A recovery study needs a model or a Design, not {type(model).__name__}.")
+    if isinstance(model, Design):
+        if truth is not None:
+            raise ValueError("A design's truth is its reference observer. Leave out `truth`.")
+        return FromDesign(model)
     if truth is None or (isinstance(truth, Mapping) and not isinstance(truth, xr.DataTree)):
         source = FromHyperpriors(model, dict(truth or {}))
         source.constants(model)
@@ -42,6 +48,17 @@ def truth_of(model: Model, truth: Any) -> Truth:
     raise ValueError(
         f"truth must be a result, an observer or a dict of parameters' values, not {type(truth).__name__}."
     )
+
+
+@dataclass(frozen=True, eq=False)
+class FromDesign:
+    """A design's references, answering its trials."""
+
+    design: Design
+
+    def simulate(self, rng: np.random.Generator) -> tuple[Model, xr.Dataset]:
+        model = self.design.model(self.design.simulate(rng))
+        return model, self.design.with_reference(model.sample_prior(1, seed=0))["reference"].to_dataset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,14 +176,7 @@ class FromObserver:
 def _values_of(observer: Observer | TwoToneObserver) -> dict[str, float]:
     if isinstance(observer, TwoToneObserver):
         return {name: value for name, value in vars(observer).items() if isinstance(value, float)}
-    values = {"lapse": observer.lapse, "outlier": observer.outlier}
-    values["weber_fraction"] = float(observer.weber_fraction())
-    values |= {f"report_{name}": value for name, value in vars(observer.report).items()}
-    for stem, mapping in ("mapping", observer.mapping), ("loss", observer.loss_mapping or observer.mapping):
-        values |= {f"{stem}_scale": mapping.scale, f"{stem}_exponent": mapping.exponent}
-    for stem in "noise", "likelihood", "loss":
-        shape = getattr(observer, stem) or observer.noise
-        values |= {f"{stem}_{part}": getattr(shape, part) for part in ("sd", "skew", "kurtosis")}
+    values = parameter_values(observer)
     if observer.prior:
         values |= dict(zip(MOMENTS, observer.prior.moments(observer.mapping), strict=True))
     return values
