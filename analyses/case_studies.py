@@ -14,13 +14,13 @@ from bayesobs.models.design import Condition, Design
 from bayesobs.models.observer import Observer
 
 UNITS = ("weber", "literal")
-TIMING_RANGES = {"Short": (0.494, 0.847), "Long": (0.847, 1.2)}
-SPEEDS = (0.5, 1.0, 2.0, 4.0, 8.0, 12.0)
+TIMING_RANGES = {"Short": (0.494, 0.847), "Long": (0.847, 1.2)}  # Seconds.
+SPEEDS = (0.5, 1.0, 2.0, 4.0, 8.0, 12.0)  # Degrees a second.
 _JUST_INSIDE = 1.05  # The paper's values of "about 0" lie this factor above their hyperpriors' lower ends.
 
 
 def timing_designs(units: str = "weber") -> dict[str, Design]:
-    """BSL, the baseline; SRT and LNG, one range each; MAP, a narrow loss; MTR, known report noise. In seconds."""
+    """BSL, the baseline; SRT and LNG, one range each; MAP, a narrow loss; MTR, known report noise."""
     least = _JUST_INSIDE * 0.001 * 1.2
     mapping = Mapping((0.494, 1.2), scale=least)
     unit = _unit(mapping, units)
@@ -54,7 +54,7 @@ def timing_designs(units: str = "weber") -> dict[str, Design]:
 
 
 def speed_designs(units: str = "weber") -> dict[str, Design]:
-    """STD, the standard; UNC, a likelihood uncoupled from the noise; FLT, a flat prior. In degrees a second."""
+    """STD, the standard; UNC, a likelihood uncoupled from the noise; FLT, a flat prior."""
     mapping = Mapping((SPEEDS[0], SPEEDS[-1]), scale=0.35)
     unit = _unit(mapping, units)
 

@@ -1,4 +1,4 @@
-"""What the data did to each parameter: how far it narrowed from its hyperprior, and what it trades off against."""
+"""How far each parameter narrowed from its hyperprior, and what it trades off against."""
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,9 @@ def narrowing(result: xr.DataTree) -> pd.DataFrame:
     """A row for each parameter, or for its group value if it has one, indexed by names such as noise_sd[low].
 
     Columns:
-        narrowing: 1 − the width of the posterior's central 80% over the hyperprior's. It is 0 if the data said
-            nothing and 1 if they fixed the value. A positive parameter is measured in its logarithm.
+        narrowing: 1 − the width of the posterior's central 80% over the hyperprior's. It is 0 if the data
+            said nothing and 1 if they fixed the value. It is taken in the logarithm if that makes the
+            hyperprior more symmetric.
         shift: How far the median moved, in SDs of the hyperprior.
         at_hyperprior: Whether it neither narrowed nor moved much.
         trades_off_with, correlation: The parameter that it is most tied to, if the tie is strong.
@@ -35,6 +36,9 @@ def narrowing(result: xr.DataTree) -> pd.DataFrame:
     after, before = (_scalars(Fitted(result, group)) for group in ("posterior", "prior"))
     ends = np.array([np.nanquantile(scalars.pooled, _QUANTILES, axis=0) for scalars in (after, before)])
     positive = (ends[:, 0] > 0).all(axis=0) & ~(before.pooled < 0).any(axis=0)
+    # Not for a uniform hyperprior, whose logarithm has a long lower tail that any posterior keeps.
+    low, middle, high = ends[1]
+    positive &= middle < 0.5 * (np.sqrt(np.abs(low * high)) + 0.5 * (low + high))
     ends[:, :, positive] = np.log(ends[:, :, positive])
     width, was = ends[:, 2] - ends[:, 0]
     was = np.where(was > 0, was, np.nan)
@@ -51,7 +55,7 @@ def narrowing(result: xr.DataTree) -> pd.DataFrame:
 
 
 def trade_offs(result: xr.DataTree, least: float = TRADE_OFF) -> pd.DataFrame:
-    """The pairs `one` and `other` whose posterior rank `correlation` is at least this strong, strongest first."""
+    """The pairs `one` and `other` whose posterior rank `correlation` is `least` or more, strongest first."""
     fitted = Fitted(result)
     scalars = _scalars(fitted)
     stems = np.array([stem(fitted, name) for name in scalars.labels["parameter"]])
@@ -75,7 +79,7 @@ def trade_offs(result: xr.DataTree, least: float = TRADE_OFF) -> pd.DataFrame:
 
 def _scalars(fitted: Fitted) -> Scalars:
     names = reported(fitted, subjects=False)
-    return Scalars.of(fitted, [name for name in names if not name.endswith("_intercept")])
+    return Scalars.of(fitted, [name for name in names if not name.endswith(("_intercept", "_error"))])
 
 
 def _rank_correlation(draws: Floats) -> Floats:

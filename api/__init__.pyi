@@ -4,6 +4,11 @@ from . import analyses as analyses
 from . import models as models
 from . import ops as ops
 from .analyses.checks import diagnose as diagnose
+from .analyses.design_plots import plot_design as plot_design
+from .analyses.design_plots import plot_design_checks as plot_design_checks
+from .analyses.design_plots import plot_design_errors as plot_design_errors
+from .analyses.design_ranking import compare_designs as compare_designs
+from .analyses.design_report import design_report as design_report
 from .analyses.example import example_observer as example_observer
 from .analyses.example import example_trials as example_trials
 from .analyses.export import load as load
@@ -33,6 +38,7 @@ from .models.components import Shape as Shape
 from .models.convergence import ConvergenceWarning as ConvergenceWarning
 from .models.design import Condition as Condition
 from .models.design import Design as Design
+from .models.design_file import read_designs as read_designs
 from .models.distributions import Choices as Choices
 from .models.distributions import Responses as Responses
 from .models.estimation import EstimationModel as EstimationModel

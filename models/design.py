@@ -1,4 +1,4 @@
-"""An experiment that has not been run: a model whose likelihood is averaged over every data set it could give.
+"""An experiment that has not been run: a model whose log likelihood is averaged over its possible data.
 
 `Design` knows no task. A kind of condition, such as `Condition`, is a frozen dataclass that supplies what
 `AnyCondition` lists; `identify`, its report and `compare_designs` then work for it. `Assumptions.specs`,
@@ -16,7 +16,7 @@ import pandas as pd
 import pymc as pm
 import xarray as xr
 
-from bayesobs.models import results, sampling
+from bayesobs.models import results
 from bayesobs.models.declare import check_names
 from bayesobs.models.design_assumptions import Assumptions
 from bayesobs.models.design_condition import Condition
@@ -91,7 +91,7 @@ class Design(Model):
             Vijayakumar (2014): shapes and exponent free too, uniform hyperpriors, no shift or outliers, and a
             window. What is not free is known.
         window: Count only responses between two values or, with True, within the range of the stimuli.
-        prior_by: The labels whose levels have priors of their own. By default, the conditions, if theirs differ.
+        prior_by: The labels whose levels have priors of their own. By default, conditions that differ.
         refinement: A factor on the number of quadrature nodes.
         **parameters: As a model takes them: a number, a PyMC distribution, a formula, "free" or a `Param`.
 
@@ -139,7 +139,7 @@ class Design(Model):
     def with_trials(
         self, trials: float | Mapping[str, float] | None = None, frequencies: Mapping[str, Any] | None = None
     ) -> Self:
-        """The same references and assumptions with another total, or other conditions' trials or frequencies."""
+        """A copy with another total of trials, or with other trials or frequencies for some conditions."""
         if isinstance(trials, Real):
             trials = {name: trials * c.trials / self.trials for name, c in self.conditions.items()}
         conditions: dict[str, Any] = dict(self.conditions)
@@ -154,7 +154,7 @@ class Design(Model):
         return other
 
     def simulate(self, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
-        """One data set. Each stimulus is shown as near its expected number of times as can be, in random order."""
+        """One data set. Each stimulus is shown within one of its expected number of times, in random order."""
         rng, blocks = np.random.default_rng(seed), []
         for name, rows in self.table.groupby("block", sort=False):
             condition, ends = self.conditions[str(name)], rows["trials"].cumsum().to_numpy()
@@ -188,7 +188,7 @@ class Design(Model):
 
     def fit(self, seed: int | None = None, *, log_likelihood: bool = False, **options: Any) -> xr.DataTree:
         """Sample the expected posterior. `identify` adds the checks to this."""
-        trace = sampling.sample(self.density, seed, **options)
+        trace = self._sample(seed, **options)
         return self.with_reference(results.assemble(self, trace.posterior, trace.stats, trace.notes))
 
     def with_reference(self, result: xr.DataTree) -> xr.DataTree:
@@ -197,7 +197,7 @@ class Design(Model):
         true = as_reference(fitted, self.reference)
         derived = {name: v for name, v in _derived(true).items() if name not in self.reference}
         reference = true.draws.assign(derived).isel(chain=0, draw=0, drop=True)
-        result["reference"] = xr.DataTree(reference)
+        result["reference"], result.attrs["trials"] = xr.DataTree(reference), float(self.trials)
         for group in {"prior", "posterior"} & set(result.children) if "prior_weights" in reference else ():
             errors = reconstruction_error(Fitted(result, group), self.reference)
             if "draw" in errors.dims:

@@ -34,6 +34,15 @@ _FREE = {
 }
 
 
+def checked_stimuli(given: Any) -> Floats:
+    stimuli = np.array(numbers("stimuli", given), ndmin=1)
+    if stimuli.ndim > 1 or not stimuli.size or not (np.isfinite(stimuli) & (stimuli > 0)).all():
+        raise ValueError("stimuli must be a list of one or more positive, finite numbers.")
+    if len(stimuli) > MAX_STIMULI:
+        raise ValueError(f"There are {len(stimuli):,} stimuli; the limit is {MAX_STIMULI:,}.")
+    return stimuli
+
+
 def checked_shares(frequencies: Any, count: int) -> Floats:
     """Relative frequencies as shares that add up to 1. None is equal shares."""
     shares = np.ones(count) if frequencies is None else numbers("frequencies", frequencies)
@@ -55,7 +64,7 @@ class Condition:
         trials: In all, over the stimuli.
         frequencies: How often each stimulus is shown, on any scale. By default, equally.
         labels: Columns for formulas, `by` and `prior_by`, as in {"contrast": "low"}.
-        control: The stimulus is plain to see, so that responses show only the report's noise, shift and slips.
+        control: The stimulus is plain to see, so responses show only the report's noise, shift and slips.
     """
 
     observer: Observer
@@ -70,11 +79,7 @@ class Condition:
             raise ValueError(f"observer must be an Observer, not {self.observer!r}.")
         if self.observer.report.sd == self.observer.report.weber == 0:
             raise ValueError("The observer needs report noise: give ReportNoise a positive sd or weber.")
-        stimuli = np.array(numbers("stimuli", self.stimuli), ndmin=1)
-        if stimuli.ndim > 1 or not stimuli.size or not (np.isfinite(stimuli) & (stimuli > 0)).all():
-            raise ValueError("stimuli must be a list of one or more positive, finite numbers.")
-        if len(stimuli) > MAX_STIMULI:
-            raise ValueError(f"There are {len(stimuli):,} stimuli; the limit is {MAX_STIMULI:,}.")
+        stimuli = checked_stimuli(self.stimuli)
         low, high = self.observer.mapping.stimulus_range
         if stimuli.min() > 10 * high or stimuli.max() < low / 10:
             raise ValueError(
@@ -95,12 +100,13 @@ class Condition:
             return self.observer
         return on_control_trials(self.observer, len(prior.weights) if prior else 0)
 
-    def _distinct(self) -> tuple[Floats, Floats]:
+    def distinct(self) -> tuple[Floats, Floats]:
+        """Each stimulus once, in order, and its share of the trials."""
         stimuli, index = np.unique(self.stimuli, return_inverse=True)
         return stimuli, np.bincount(index, self.frequencies)
 
     def rows(self) -> pd.DataFrame:
-        stimuli, shares = self._distinct()
+        stimuli, shares = self.distinct()
         return pd.DataFrame({"stimulus": stimuli, "trials": self.trials * shares})
 
     def moments(self, rows: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -164,18 +170,22 @@ class Condition:
         gathered: Any,
         cell: Ints,
     ) -> Any:
-        window = _window(assumptions, list(conditions.values()))
-        grids, at_reference = [], 0.0
-        for condition in conditions.values():
-            stimuli, shares = representative_stimuli(condition.observer, *condition._distinct())
-            grid = response_grid(condition.responder, tuple(stimuli), window, assumptions.refinement)
-            weights = condition.trials * shares[:, None] * grid.mass
-            fields = stimuli[:, None], grid.responses, weights, grid.widths * (window is not None)
-            grids.append(np.reshape(np.broadcast_arrays(*fields), (4, -1)))
-            at_reference += float((weights * grid.log_density).sum())
+        grid, starts, at_reference = quadrature(list(conditions.values()), assumptions)
         observers = task.observers(gathered[cell[~table["block"].duplicated().to_numpy()]], task.settings())
-        starts = np.cumsum([0, *(points.shape[1] for points in grids)])
-        return responses.expected_logp(observers, np.hstack(grids), starts).sum() + (-at_reference)
+        return responses.expected_logp(observers, grid, starts).sum() + (-at_reference)
+
+
+def quadrature(conditions: Sequence[Condition], assumptions: Assumptions) -> tuple[Floats, Ints, float]:
+    """The kernel's grid, where each condition starts in it, and the references' own expected log likelihood."""
+    window, grids, at_reference = _window(assumptions, conditions), [], 0.0
+    for condition in conditions:
+        stimuli, shares = representative_stimuli(condition.observer, *condition.distinct())
+        grid = response_grid(condition.responder, tuple(stimuli), window, assumptions.refinement)
+        weights = condition.trials * shares[:, None] * grid.mass
+        fields = stimuli[:, None], grid.responses, weights, grid.widths * (window is not None)
+        grids.append(np.reshape(np.broadcast_arrays(*fields), (4, -1)))
+        at_reference += float((weights * grid.log_density).sum())
+    return np.hstack(grids), np.cumsum([0, *(points.shape[1] for points in grids)]), at_reference
 
 
 def _report_of(condition: Condition) -> tuple[Any, ...]:

@@ -48,6 +48,6 @@ def reconstruction_error(fitted: Fitted, reference: xr.Dataset) -> xr.DataArray:
 
         labels = {str(dim): label.item() for dim, label in true.coords.items()}
         found = map_priors(fitted, divergence, "one", **labels).squeeze("one")
-        return found.drop_vars(labels, errors="ignore")
+        return found.drop_vars(labels, errors="ignore").rename("reconstruction_error")
 
     return errors(true_rows).transpose("chain", "draw", ..., missing_dims="ignore")
