@@ -56,3 +56,12 @@ class Convergence:
             (self.divergent >= MAX_DIVERGENT, f"{self.divergent:.1%} of the draws diverged"),
         ]
         return [words for failed, words in checks if failed]
+
+
+def may_have_mixed(points: np.ndarray, suspects: int = 10) -> bool:
+    """A quick test of draws of shape (chains, draws, variables): only those whose batch means vary most."""
+    chains, length, _ = points.shape
+    batches = points[:, : length // 10 * 10].reshape(chains * 10, length // 10, -1).mean(axis=1)
+    slowest = np.argsort(batches.var(axis=0) / points.var(axis=(0, 1)).clip(1e-300))[-suspects:]
+    draws = xr.Dataset({"point": (("chain", "draw", "variable"), points[:, :, slowest])})
+    return Convergence.of(draws, xr.DataArray(0.0)).mixed

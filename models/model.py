@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ import pytensor.tensor as pt
 import xarray as xr
 
 from bayesobs.models import results, sampling
+from bayesobs.models.declare import check_names
 from bayesobs.models.density import Density
 from bayesobs.models.observed import cell_distribution
 from bayesobs.models.smooth_prior import guided
@@ -95,15 +96,20 @@ class Model:
 
         An interrupted run returns the draws made so far.
         """
-        trace = sampling.sample(self.density, seed, **options)
+        trace = self._sample(seed, **options)
         return results.assemble(
             self, trace.posterior, trace.stats, trace.notes, log_likelihood=log_likelihood
         )
 
+    def _sample(self, seed: int | None, **options: Any) -> sampling.Trace:
+        check_names(options, sampling.OPTIONS, "option")
+        return sampling.sample(self.density, seed, partial(results.with_derived, self), **options)
+
     def fit_map(self, seed: int | None = 0) -> xr.DataTree:
         """A quick point estimate: the posterior's mode on the link scales, as a result with a single draw."""
         mode = self.density.mode(np.random.default_rng(seed))
-        return results.assemble(self, self.density.variables(mode[None, None]), notes={"method": "map"})
+        draws = results.with_derived(self, self.density.variables(mode[None, None]))
+        return results.assemble(self, draws, notes={"method": "map"})
 
     def sample_prior(self, draws: int = 500, seed: int | None = None) -> xr.DataTree:
         """Observers drawn from the hyperpriors, as groups `prior` and, with their trials, `prior_predictive`."""

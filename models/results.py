@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from importlib.metadata import version
+from itertools import pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -59,15 +60,13 @@ def assemble(
     log_likelihood: bool = False,
     group: str = "posterior",
 ) -> xr.DataTree:
-    """A result with `draws` of the model's variables as the named `group`."""
+    """A result with `draws` of the model's variables (see `with_derived`) as the named `group`."""
     groups = _described(model, notes) | {group: draws}
     if stats is not None:
         groups["sample_stats"] = stats
         # So that a saved result can tell what the data added to the hyperpriors.
-        before = xr.DataTree.from_dict(groups | {group: model.density.hyperprior_sample})
-        groups["prior"] = _with_derived(Fitted(before))
+        groups["prior"] = with_derived(model, model.density.hyperprior_sample)
     fitted = Fitted(xr.DataTree.from_dict(groups))
-    groups[group] = _with_derived(fitted)
     outcome = model.task.outcome
     if outcome in groups["constant_data"]:
         groups["observed_data"] = groups["constant_data"][[outcome]].dropna("row")
@@ -93,22 +92,44 @@ def prior_result(
     values = {
         variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)
     }
-    result = assemble(model, labelled(pymc_model, values), notes={"method": "hyperprior"}, group="prior")
+    result = assemble(model, with_derived(model, labelled(pymc_model, values)), notes={"method": "hyperprior"}, group="prior")
     if "observed_data" in result.children:
         result["prior_predictive"] = Fitted(result).simulate(seed=rng).to_dataset(name=model.task.outcome)
     return result
 
 
-def _with_derived(fitted: Fitted) -> xr.Dataset:
+def with_derived(model: "Model", draws: xr.Dataset) -> xr.Dataset:
+    """With the variables that follow from the model's own, such as Weber fractions and priors' moments."""
+    fitted = Fitted(xr.DataTree.from_dict(_described(model, None) | {"posterior": draws}))
     added = fitted.task.derived(fitted, False)
     if any(source.population for source in fitted.sources.values()):
         typical = fitted.task.derived(fitted, True)
         added |= {
             f"{n}_group": v for n, v in typical.items() if "subject" in set(added[n].dims) - set(v.dims)
         }
-    varying = {name: v.transpose("chain", "draw", ...) for name, v in added.items() if "draw" in v.dims}
-    merged = fitted.draws.assign(varying)
-    return merged[sorted(merged.data_vars, key=lambda name: str(name).endswith("_raw"))]
+    order = ["chain", "draw", "subject", *(d for source in fitted.sources.values() for d in source.grid.dims)]
+    varying = {
+        name: v.transpose(*(dim for dim in dict.fromkeys(order) if dim in v.dims), ...)
+        for name, v in added.items()
+        if "draw" in v.dims
+    }
+    return _in_order(fitted.draws.assign(varying))
+
+
+def _in_order(draws: xr.Dataset) -> xr.Dataset:
+    """Raw variables last, and none that would bring in a dimension before one that precedes it elsewhere.
+
+    `az.summary` 1.3 stacks values by the order in which dimensions first appear, but labels them by each
+    variable's own order. Where the two differ, subjects get each other's values.
+    """
+    waiting = {name: draws[name].dims for name in sorted(draws, key=lambda n: str(n).endswith("_raw"))}
+    pairs = {pair for dims in waiting.values() for pair in pairwise(dims)}
+    names, seen = [], set[Any]()
+    while waiting:
+        ready = (n for n, dims in waiting.items() if all(a in {*seen, *dims} for a, b in pairs if b in dims))
+        names.append(next(ready, next(iter(waiting))))
+        seen.update(waiting.pop(names[-1]))
+    return draws[names]
 
 
 def _task_prior(fitted: Fitted) -> xr.Dataset:

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from numbers import Integral
@@ -14,13 +15,16 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from bayesobs.models.components import require
-from bayesobs.models.convergence import MAX_DIVERGENT, Convergence, ConvergenceWarning
+from bayesobs.models.convergence import MAX_DIVERGENT, Convergence, ConvergenceWarning, may_have_mixed
 from bayesobs.models.density import POINT, Density
 
 # Chains are checked only at these lengths, so that the result depends on the seed and not on timing.
 _CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000)
+OPTIONS = ("draws", "tune", "chains", "target_accept", "adaptation", "progressbar")
 _MAX_NUMBERS = 250_000_000
-_ACCEPTANCE = (0.8, 0.9, 0.97)
+_ACCEPTANCE = (0.85, 0.94, 0.98)
+# Learning correlations pays in small models. In larger ones, tuning is too short to learn them well.
+_LOW_RANK_SIZE = 100
 _STATS = {
     "diverging": "diverging",
     "energy": "energy",
@@ -44,15 +48,20 @@ class Trace:
 def sample(
     density: Density,
     seed: int | None = None,
+    derive: Callable[[xr.Dataset], xr.Dataset] = lambda draws: draws,
+    /,
     *,
     draws: int | None = None,
-    tune: int = 400,
+    tune: int = 300,
     chains: int = 4,
     target_accept: float | None = None,
     adaptation: str | None = None,
     progressbar: bool = True,
 ) -> Trace:
-    """Unless `draws` or `target_accept` is given, chains run on until they mix, and again if they diverge."""
+    """Unless `draws` or `target_accept` is given, chains run on until they mix, and again if they diverge.
+
+    `derive` adds the variables that follow from the model's own, so that they are checked too.
+    """
     for name, value in ("draws", 1 if draws is None else draws), ("tune", tune), ("chains", chains):
         if not isinstance(value, Integral) or value < 1:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
@@ -70,17 +79,18 @@ def sample(
     started, trace = time.perf_counter(), None
     for attempt, rate in enumerate(rates):
         settings = {"tune": tune, "chains": chains, "target_accept": rate, "seed": seed + attempt}
-        settings["adaptation"] = adaptation or "low_rank"
-        settings["maxdepth"] = 7
+        settings["adaptation"] = adaptation or ("low_rank" if density.size <= _LOW_RANK_SIZE else "diag")
+        # Deeper trees are rarely needed after tuning, and would make up most of its cost.
+        settings["maxdepth"] = 7 + (rate > 0.9) + (rate > 0.95)
         with tqdm(desc="Sampling", unit=" draws", disable=not progressbar) as bar, threadpool_limits(1):
-            trace = _Run(density, settings, lengths, bar).finish(attempt == len(rates) - 1, trace)
+            trace = _Run(density, derive, settings, lengths, bar).finish(attempt == len(rates) - 1, trace)
         if trace.convergence.divergent < MAX_DIVERGENT or trace.notes["interrupted"]:
             break
     assert trace is not None
     trace.notes.update(method="nuts", seed=seed, seconds=time.perf_counter() - started)
     if problems := trace.convergence.problems():
         what = "was interrupted before it converged" if trace.notes["interrupted"] else "did not converge"
-        warnings.warn(f"The fit {what}: {'; '.join(problems)}.", ConvergenceWarning, stacklevel=3)
+        warnings.warn(f"The fit {what}: {'; '.join(problems)}.", ConvergenceWarning, stacklevel=4)
     return trace
 
 
@@ -95,8 +105,9 @@ def resolve_seed(seed: Any) -> int:
 class _Run:
     """One set of chains, running in the background."""
 
-    def __init__(self, density: Density, settings: dict[str, Any], lengths: list[int], bar: Any) -> None:
+    def __init__(self, density: Density, derive: Any, settings: dict[str, Any], lengths: list[int], bar: Any) -> None:
         self.density, self.settings, self.lengths, self.bar = density, settings, lengths, bar
+        self.derive = derive
         self.whole: xr.DataTree | None = None
         self.done = done = [0] * settings["chains"]
 
@@ -120,18 +131,16 @@ class _Run:
         """Run until the chains mix or, unless this is the `last` attempt, diverge."""
         try:
             for length in self.lengths:
-                trace = self._trace(self._reach(length), length)
-                if trace.convergence.mixed or (not last and trace.convergence.divergent >= MAX_DIVERGENT):
-                    break
+                raw = self._reach(length)
+                diverged = not last and raw["sample_stats"]["diverging"][:, :length].mean() >= MAX_DIVERGENT
+                if diverged or length == self.lengths[-1] or may_have_mixed(raw["posterior"][POINT].values[:, :length]):
+                    trace = self._trace(raw, length)
+                    if diverged or trace.convergence.mixed:
+                        break
             return trace
         except KeyboardInterrupt:
             raw = self._so_far()
-            made = (
-                np.isfinite(raw["posterior"][POINT])
-                .all(dim=raw["posterior"][POINT].dims[2])
-                .sum("draw")
-                .values
-            )
+            made = np.isfinite(raw["posterior"][POINT].values[:, :, 0]).sum(axis=1)
             if made.max(initial=0) > 0:
                 kept = np.flatnonzero(made >= made.max() / 2)
                 return self._trace(raw.isel(chain=kept), int(made[kept].min()), interrupted=True)
@@ -146,9 +155,11 @@ class _Run:
     def _reach(self, length: int) -> xr.DataTree:
         goal = self.settings["tune"] + length
         self.bar.total = goal * len(self.done)
+        if self.whole is None:
+            self.sampler.resume()  # `wait` is documented to do this, but does not.
         while self.whole is None and (min(self.done) < goal or length == self.lengths[-1]):
             with suppress(TimeoutError):
-                self.whole = self.sampler.wait(timeout=0.02)  # This also resumes the chains.
+                self.whole = self.sampler.wait(timeout=0.02)
             self.bar.update(sum(min(count, goal) for count in self.done) - self.bar.n)
         self.bar.update(self.bar.total - self.bar.n)
         if self.whole is None:
@@ -159,7 +170,7 @@ class _Run:
         return self.sampler.inspect() if self.whole is None else self.whole
 
     def _trace(self, raw: xr.DataTree, length: int, interrupted: bool = False) -> Trace:
-        posterior = self.density.variables(raw["posterior"][POINT].values[:, :length])
+        posterior = self.derive(self.density.variables(raw["posterior"][POINT].values[:, :length]))
         stats = xr.Dataset(
             {
                 ours: (("chain", "draw"), raw["sample_stats"][name].values[:, :length])
