@@ -28,6 +28,7 @@ from .analyses.tables import prior_table as prior_table
 from .analyses.tables import summary as summary
 from .analyses.tables import tidy_draws as tidy_draws
 from .models.comparison import ComparisonModel as ComparisonModel
+from .models.comparison_design import ComparisonCondition as ComparisonCondition
 from .models.comparison_observers import ComparisonObserver as ComparisonObserver
 from .models.comparison_observers import MemoryObserver as MemoryObserver
 from .models.components import LatticePrior as LatticePrior

@@ -16,6 +16,7 @@ from bayesobs.models.comparison_noise import (
     NOISE,
     declare_for_both,
     declare_noise,
+    interval_conditions,
     rough_noise,
     typical_difference,
 )
@@ -39,13 +40,13 @@ from bayesobs.models.sources import Declaration, Fixed, has_subjects
 from bayesobs.models.trials import Trials, comparison_trials, trial_positions
 from bayesobs.ops.jit import Floats
 
-_MAPPING = ("mapping_scale", "mapping_exponent")
+MAPPING = ("mapping_scale", "mapping_exponent")
 _LATTICE = ("prior_weights", "prior_components", "prior_margin")
 OBSERVERS = {
     "bayesian": (*NOISE, *STATISTICS, "bias", "lapse"),
     "memory": ("readout_sd", "memory", "bias", "lapse"),
     "simple": (*NOISE, "bias", "lapse"),
-    "full": (*NOISE, "weber_fraction", "likelihood_sd", *_MAPPING, "prior_weights", "bias", "lapse"),
+    "full": (*NOISE, "weber_fraction", "likelihood_sd", *MAPPING, "prior_weights", "bias", "lapse"),
 }
 
 
@@ -146,7 +147,7 @@ def _plain_start(kind: Any, table: pd.DataFrame, pooling: str, log_scale: bool) 
     return task, Declarer(table, {"difference": typical_difference(*task.scaled(pairs).T)}, pooling)
 
 
-def _response_parameters(declarer: Declarer, given: Table[str, Any]) -> list[Declaration]:
+def declare_response(declarer: Declarer, given: Table[str, Any]) -> list[Declaration]:
     lapse = replace(PARAMETERS["choice_lapse"], name="lapse")
     return [declarer("bias", given.get("bias")), declarer("lapse", given.get("lapse"), lapse)]
 
@@ -159,7 +160,7 @@ def _two_tone(
     if observer == "bayesian":
         levels = prior_levels(trials.table, prior_by, INTERVALS)
         declared += _declare_statistics(declarer, task, trials.presented, levels, given)
-    return task, trials.table, declared + _response_parameters(declarer, given)
+    return task, trials.table, declared + declare_response(declarer, given)
 
 
 def _declare_statistics(
@@ -182,7 +183,7 @@ def _declare_statistics(
         for moment, typical, each in zip(("mean", "sd"), shared, own, strict=True):
             name = f"{interval}_prior_{moment}"
             if name in given:
-                declared.append(_freed_statistic(declarer, name, given[name], levels, typical, spread))
+                declared.append(declare_statistic(declarer, name, given[name], levels, typical, spread))
                 continue
             source = Fixed.at(name, each, whole).source
             group = {"grid": asdict(levels), "fixed": typical[:, None].tolist()} if subjects.factors else None
@@ -196,14 +197,14 @@ def _mean_and_sd(values: Floats, point: Any, size: int) -> Floats:
     return np.array([moment.reindex(range(size)) for moment in (grouped.mean(), sd)])
 
 
-def _freed_statistic(
+def declare_statistic(
     declarer: Declarer, name: str, spec: Any, levels: Grid, typical: Floats, spread: float
 ) -> Declaration:
     """A value for each level, with a hyperprior about the stimuli's own. `spread` is the SD of them all."""
     kind = PARAMETERS[name].in_units(spread=spread)
     if name.endswith("mean") or typical.max() > 0:
         kind = replace(kind, centre=float(typical.mean()))
-    if is_number(spec):
+    if is_number(spec) or isinstance(spec, Fixed):
         return (
             Fixed.at(name, spec) if spec == math.inf and name.endswith("sd") else declarer(name, spec, kind)
         )
@@ -219,7 +220,7 @@ def _memory(
 ) -> tuple[Any, pd.DataFrame, list[Declaration]]:
     task, declarer = _plain_start(MemoryTask, trials.table, pooling, log_scale)
     declared = [declarer(name, given.get(name)) for name in ("readout_sd", "memory")]
-    return task, _with_missed(trials.presented), declared + _response_parameters(declarer, given)
+    return task, _with_missed(trials.presented), declared + declare_response(declarer, given)
 
 
 def _with_missed(presented: pd.DataFrame) -> pd.DataFrame:
@@ -244,14 +245,15 @@ def _full(
     span = positive_range("stimulus_range", span)
     declarer = Declarer(table, units_of(span), pooling)
     specs = {"mapping_scale": None if log_scale else math.inf, **given}
-    declared = [declarer(name, specs.get(name)) for name in _MAPPING]
+    declared = [declarer(name, specs.get(name)) for name in MAPPING]
     mapping = typical_mapping(declarer, span, declared)
     internal = mapping(pairs).T
     declarer = replace(declarer, units={**declarer.units, "difference": typical_difference(*internal)})
     declared += declare_noise(declarer, given, weber_unit=float(mapping.weber_unit()))
     if "likelihood_sd" in given:
-        declared.append(declare_for_both(declarer, "likelihood_sd", given["likelihood_sd"]))
-    declared += _response_parameters(declarer, given)
+        by = interval_conditions(table) or ["interval"]
+        declared.append(declare_for_both(declarer, "likelihood_sd", given["likelihood_sd"], by))
+    declared += declare_response(declarer, given)
     lattice = {name: given.get(name) for name in _LATTICE}
     noise = rough_noise(table, *internal)
     declared += declare_priors(

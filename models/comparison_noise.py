@@ -1,7 +1,7 @@
 """Declaring the noise of two intervals."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from scipy import special
 from bayesobs.models.columns import CANONICAL, group_codes, name_key
 from bayesobs.models.comparison_task import INTERVALS
 from bayesobs.models.declare import Declarer, as_param, is_number
-from bayesobs.models.sources import Declaration
+from bayesobs.models.sources import Declaration, Fixed
 from bayesobs.models.task import interval_view
 from bayesobs.ops.jit import Floats
 
@@ -21,7 +21,12 @@ _MOST_CONDITIONS = 12
 
 
 def declare_noise(
-    declarer: Declarer, given: Mapping[str, Any], *, tilted: bool = True, weber_unit: float = 1.0
+    declarer: Declarer,
+    given: Mapping[str, Any],
+    *,
+    tilted: bool = True,
+    weber_unit: float = 1.0,
+    conditions: Sequence[str] | None = None,
 ) -> list[Declaration]:
     """`first_sd` and `second_sd` if either is given, and otherwise one noise and, if `tilted`, their ratio.
 
@@ -37,22 +42,30 @@ def declare_noise(
         views = {f"{i}_sd": replace(declarer, table=interval_view(declarer.table, i)) for i in INTERVALS}
         return [view(name, given.get(name)) for name, view in views.items()]
     name = "weber_fraction" if "weber_fraction" in given else "noise_sd"
-    noise = declare_for_both(declarer, name, given.get(name), weber_unit if name == "weber_fraction" else 1.0)
+    conditions = interval_conditions(declarer.table) if conditions is None else conditions
+    noise = declare_for_both(
+        declarer, name, given.get(name), conditions, weber_unit if name == "weber_fraction" else 1.0
+    )
     if "noise_ratio" in given or (tilted and "interval" not in noise.source.grid.columns):
         return [noise, declarer("noise_ratio", given.get("noise_ratio"))]
     return [noise]
 
 
-def declare_for_both(declarer: Declarer, name: str, spec: Any, unit: float = 1.0) -> Declaration:
-    """An SD that each interval looks up by its own conditions. Without a formula, each has its own value."""
-    both = pd.concat([interval_view(declarer.table, interval) for interval in INTERVALS], ignore_index=True)
+def declare_for_both(
+    declarer: Declarer, name: str, spec: Any, conditions: Sequence[str], unit: float = 1.0
+) -> Declaration:
+    """An SD that each interval looks up by its own conditions. By default, each has its own value."""
     kind = declarer.kind("first_sd")
     kind = replace(kind, name=name, centre=kind.centre / unit, information=kind.information / 2)
-    if not is_number(spec):
+    if not (is_number(spec) or isinstance(spec, Fixed)):
         spec = as_param(name, spec)
         if spec.formula is None and not spec.by:
-            spec = replace(spec, by=interval_conditions(declarer.table))
-    return replace(declarer, table=both)(name, spec, kind)
+            spec = replace(spec, by=conditions)
+    return replace(declarer, table=both_intervals(declarer.table))(name, spec, kind)
+
+
+def both_intervals(table: pd.DataFrame) -> pd.DataFrame:
+    return pd.concat([interval_view(table, interval) for interval in INTERVALS], ignore_index=True)
 
 
 def interval_conditions(table: pd.DataFrame) -> list[str]:

@@ -77,13 +77,14 @@ class ComparisonObserver:
             if not isinstance(getattr(self, name), kind):
                 raise ValueError(f"{name} must be a {kind.__name__}, not {getattr(self, name)!r}.")
         names = "first_sd", "second_sd", "first_likelihood_sd", "second_likelihood_sd"
-        for name, value in zip(names, self._sds, strict=True):
+        for name, value in zip(names, self.sds, strict=True):
             require(name, value, 1e-5, 1e5)
         require("lapse", self.lapse, 0.0, 1.0)
         require("bias", self.bias, -1e5, 1e5)
 
     @property
-    def _sds(self) -> list[float]:
+    def sds(self) -> list[float]:
+        """The two intervals' true SDs, then the two that the observer assumes."""
         true, assumed = [self.first_sd, self.second_sd], [self.first_likelihood_sd, self.second_likelihood_sd]
         return true + [sd if own is None else own for sd, own in zip(true, assumed, strict=True)]
 
@@ -92,7 +93,7 @@ class ComparisonObserver:
         s1, s2 = pair_of(first=first, second=second)
         require_positive(first=s1, second=s2)
         prior = self.prior.row(self.mapping)[0]
-        row = np.r_[prior[:2], self._sds, self.bias, self.lapse, prior[2:]]
+        row = np.r_[prior[:2], self.sds, self.bias, self.lapse, prior[2:]]
         data, order = [s1.ravel(), s2.ravel(), np.zeros(s1.size)], np.lexsort([s2.ravel(), s1.ravel()])
         logp, _ = run(choice_logp, [row], [*self.mapping.stimulus_range, 1.0], data, order, [0, s1.size])
         if np.isnan(logp).any():

@@ -117,7 +117,7 @@ PARAMETERS = {kind.name: kind for kind in [
     *(Kind(f"{interval}_sd", f"σ{i}", f"SD of the noise in the {interval} interval",
            _LOG, 0.6, 1.2, 0.5, 0.05, "difference", limits=_WIDTHS) for i, interval in _INTERVALS),
     Kind("noise_ratio", "σ1/σ2", "the first interval's noise over the second's",
-         _LOG, 1.0, 0.8, 0.3, 0.02, limits=(1e-6, 1e6)),
+         _LOG, 1.0, 1.2, 0.3, 0.002, limits=(1e-6, 1e6)),
     *(Kind(f"{interval}_prior_mean", f"m{i}", f"mean of the {interval} interval's Gaussian prior",
            _IDENTITY, 0.0, 1.5, 0.5, 0.01, "spread") for i, interval in _INTERVALS),
     *(Kind(f"{interval}_prior_sd", f"√v{i}", f"SD of the {interval} interval's Gaussian prior",

@@ -259,4 +259,4 @@ def choice_logp(
                 trials.logp[i] = np.nan
             for column in range(len(row)):
                 gradient[cell, column] = np.nan
-        scatter(trials, items, values)
+        scatter(data, trials, items, values)

@@ -37,6 +37,12 @@ def item_weight(weights: Floats, item: int) -> float:
     return weights[item] if len(weights) > 1 else (weights[0] if len(weights) else 0.0)
 
 
+@inline
+def _multiplicity(data: Floats, item: int) -> float:
+    """How many trials an item stands for. A design gives that as a fourth row of data."""
+    return data[3, item] if len(data) > 3 else 1.0
+
+
 @step
 def gather(data: Floats, items: Ints, weights: Floats, trials: Trials) -> int:
     """Copy the items' (first, second, choice) into `trials`, and count the runs."""
@@ -47,7 +53,7 @@ def gather(data: Floats, items: Ints, weights: Floats, trials: Trials) -> int:
         fresh = (data[0, item] != first) | (data[1, item] != second) | (data[2, item] != choice)
         first, second, choice = data[0, item], data[1, item], data[2, item]
         run += fresh
-        total = total * (not fresh) + item_weight(weights, item)
+        total = total * (not fresh) + item_weight(weights, item) * _multiplicity(data, item)
         at = uint64(run)
         trials.first[at], trials.second[at], trials.side[at] = first, second, 2.0 * choice - 1.0
         trials.weight[at], trials.run[i] = total, run
@@ -55,7 +61,8 @@ def gather(data: Floats, items: Ints, weights: Floats, trials: Trials) -> int:
 
 
 @step
-def scatter(trials: Trials, items: Ints, values: Floats) -> None:
+def scatter(data: Floats, trials: Trials, items: Ints, values: Floats) -> None:
     """Give every item its run's log probability."""
     for i in range(len(items)):
-        values[uint64(items[i])] = trials.logp[uint64(trials.run[i])]
+        item = uint64(items[i])
+        values[item] = trials.logp[uint64(trials.run[i])] * _multiplicity(data, item)

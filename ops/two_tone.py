@@ -102,7 +102,7 @@ def two_tone_logp(
         items = order[starts[cell] : starts[cell + 1]]
         count = gather(data, items, weights, trials)
         _cell(rows[cell], trials, count, len(weights) > 0, gradient[cell])
-        scatter(trials, items, values)
+        scatter(data, trials, items, values)
 
 
 @kernel
