@@ -95,10 +95,7 @@ class Condition:
     @property
     def responder(self) -> Observer:
         """The reference as it behaves in this condition."""
-        prior = self.observer.prior
-        if not self.control:
-            return self.observer
-        return on_control_trials(self.observer, len(prior.weights) if prior else 0)
+        return on_control_trials(self.observer) if self.control else self.observer
 
     def distinct(self) -> tuple[Floats, Floats]:
         """Each stimulus once, in order, and its share of the trials."""
@@ -176,8 +173,8 @@ class Condition:
 
 
 def quadrature(conditions: Sequence[Condition], assumptions: Assumptions) -> tuple[Floats, Ints, float]:
-    """The kernel's grid, where each condition starts in it, and the references' own expected log likelihood."""
-    window, grids, at_reference = _window(assumptions, conditions), [], 0.0
+    """The kernel's grid, where each condition starts in it, and the references' expected log likelihood."""
+    window, grids, at_reference = response_window(assumptions, conditions), [], 0.0
     for condition in conditions:
         stimuli, shares = representative_stimuli(condition.observer, *condition.distinct())
         grid = response_grid(condition.responder, tuple(stimuli), window, assumptions.refinement)
@@ -225,7 +222,7 @@ def _modelled(observers: Sequence[Observer], assumptions: Assumptions) -> list[s
     return [name for name in PARAMETER_NAMES if name not in left_out]
 
 
-def _window(assumptions: Assumptions, conditions: Sequence[Condition]) -> tuple[float, float] | None:
+def response_window(assumptions: Assumptions, conditions: Sequence[Condition]) -> tuple[float, float] | None:
     window = assumptions.protocol == "paper" if assumptions.window is None else assumptions.window
     if window is False:
         return None
