@@ -147,7 +147,7 @@ class Assumptions:
             spec = self._param(WEIGHTS, hyperpriors)
             if spec.formula is not None:
                 raise ValueError(f"In a design, {WEIGHTS} takes no formula. Use prior_by.")
-        return [*lattice.extent(), declare_weights(declarer, lattice, spec, 0.0)]
+        return [*lattice.extent(), declare_weights(declarer, lattice, spec, 1.0)]
 
 
 def at_points(grid: Grid, table: pd.DataFrame, values: Floats) -> Floats:
