@@ -11,7 +11,7 @@ _WILD = 4.5  # In robust SDs from the median.
 def stimulus_bins(values: Floats, most: int = 12, fewest: int = 8) -> Ints:
     """Each value's bin, in increasing order: at most `most` bins, of at least `fewest` values.
 
-    Thin slices merge by Ward's rule, so a level stays whole however it was jittered, and strays join a neighbour.
+    Thin slices merge by Ward's rule, so a jittered level stays whole and strays join a neighbour.
     """
     low, high = np.quantile(values, [0.005, 0.995], method="nearest")
     if low == high:
@@ -40,11 +40,11 @@ def bin_centres(values: Floats, bins: Ints) -> Floats:
 def tame_moments(errors: Floats) -> tuple[Floats, Floats]:
     """The mean and variance along the last axis, without wild values. One value has a variance of 0."""
     distance = np.abs(errors - np.median(errors, axis=-1, keepdims=True))
-    # The upper quartile, not the median: rounded responses often tie.
-    spread = np.quantile(distance, 0.75, axis=-1, keepdims=True, method="lower") / 1.15
-    tame = (distance <= _WILD * spread) | (
-        (spread == 0) & (distance <= _WILD * distance.std(axis=-1, keepdims=True))
-    )
+    # Rounded responses often tie, so the spread is an upper quartile, and at least the smallest step.
+    quartile = np.quantile(distance, 0.75, axis=-1, keepdims=True, method="lower")
+    tied = (quartile == 0) & (errors.shape[-1] > 4)
+    step = np.where(distance > 0, distance, np.inf).min(axis=-1, keepdims=True)
+    tame = distance <= _WILD * np.where(tied, step, quartile) / 1.15
     count = tame.sum(axis=-1)
     mean = np.where(tame, errors, 0.0).sum(axis=-1) / count
     squares = (np.where(tame, errors - mean[..., None], 0.0) ** 2).sum(axis=-1)

@@ -42,8 +42,8 @@ class Diagnosis:
             )
         cure = "more draws" if not found.mixed else "a higher target_accept"
         return (
-            f"{opening}The chains did not converge: {'; '.join(found.problems())}. Do not rely on the results. "
-            f"Fit again with {cure}, or fix the parameters that the data cannot measure."
+            f"{opening}The chains did not converge: {'; '.join(found.problems())}. Do not rely on the "
+            f"results. Fit again with {cure}, or fix the parameters that the data cannot measure."
         )
 
     def _on_hyperpriors(self) -> str:
@@ -58,7 +58,7 @@ class Diagnosis:
         if not self.trade_offs:
             return "No two parameters trade off strongly."
         pairs = [f"{one} and {other} (r = {r:.2f})" for one, other, r in self.trade_offs]
-        return f"These trade off, so each is less certain than their combination: {_some(pairs, _MOST_PAIRS, '; ')}."
+        return f"These trade off, so the data hardly tell them apart: {_some(pairs, _MOST_PAIRS, '; ')}."
 
 
 def diagnose(result: xr.DataTree) -> Diagnosis:

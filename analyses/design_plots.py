@@ -44,7 +44,7 @@ _VERDICT_COLOURS = {
 
 
 def plot_design(result: xr.DataTree, title: str | None = None, probability: float = PROBABILITY) -> Figure:
-    """The prior with its band over the truth, its moments, the main parameters, and sensory against report noise."""
+    """The prior with its band over the truth, its moments, the main parameters, and σ against ρ1."""
     fitted = identified(result)
     colours = _Colours()
     drawers: list[Callable[[Axes], None]] = []
@@ -131,7 +131,7 @@ def _joint(fitted: Fitted, colours: _Colours, across: str, up: str, ax: Axes) ->
 
 
 def plot_design_errors(results: Mapping[str, xr.DataTree], **target: str | None) -> Figure:
-    """Each design's error as a box, under its primacy. `prior` and `parameter` are as in `compare_designs`."""
+    """Each design's error under its primacy. `prior` and `parameter` are as in `compare_designs`."""
     found = design_errors(results, **target)
     errors = [each.errors for each in found.values()]
     figure, (ax,) = figures.panels(1, size=(max(4.5, 1.0 + 0.9 * len(errors)), 3.6))

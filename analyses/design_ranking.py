@@ -35,12 +35,12 @@ def compare_designs(
 ) -> pd.DataFrame:
     """Rank results of `identify`, by name, from the highest `primacy` to the lowest.
 
-    A design's primacy is the probability that one of its draws has less error than a draw of every other design.
+    A design's primacy is the probability that its draw has the least error, if each design gives one.
     `error` is the median, between `lower` and `upper`, and `target` says what it is the error of.
 
     Args:
-        prior: The condition whose prior counts. By default, the errors are averaged over the priors that all the
-            designs have or, if there is none, over each design's own.
+        prior: The condition whose prior counts. By default, errors are averaged over the priors that
+            all the designs have or, if there is none, over each design's own.
         parameter: Rank by the absolute error of this parameter instead.
     """
     targets = design_errors(results, prior=prior, parameter=parameter)
@@ -97,7 +97,7 @@ def design_errors(
 
 
 def prior_targets(result: xr.DataTree, prior: str | None = None) -> list[Target]:
-    """A result's priors, or the one of this name. One that all conditions share goes by each of their names."""
+    """A result's priors, or the one of this name. One that conditions share goes by each of their names."""
     fitted = identified(result)
     if ERROR not in fitted.draws:
         raise ValueError("It infers no lattice prior. Name a `parameter` to rank the designs by.")

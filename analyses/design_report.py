@@ -40,7 +40,7 @@ class DesignReport:
 
     @property
     def worst_prediction(self) -> float:
-        """The largest gap between the draws' median and the reference, in mean or SD, over the reference's SD."""
+        """The largest gap between the draws' median and the reference, in mean or SD, in SDs."""
         table = self.predictions
         gaps = [(table[moment] - table[f"reference_{moment}"]).abs() for moment in ("mean", "sd")]
         # A choice that is all but certain has almost no SD.
@@ -81,7 +81,7 @@ def identified(result: xr.DataTree) -> Fitted:
 
 
 def beside_reference(fitted: Fitted, names: list[str]) -> tuple[Scalars, np.ndarray]:
-    """Variables and their true values, NaN if they have none. A shared value is set beside each of its references."""
+    """Variables and their true values, or NaN. A shared value is set beside each of its references."""
     reference = fitted.result["reference"].to_dataset()
     pairs = {n: xr.broadcast(fitted.draws[n], reference.get(n, xr.DataArray(np.nan))) for n in names}
     drawn, true = (
@@ -91,7 +91,7 @@ def beside_reference(fitted: Fitted, names: list[str]) -> tuple[Scalars, np.ndar
 
 
 def design_report(result: xr.DataTree, probability: float = PROBABILITY) -> DesignReport:
-    """Read a result of `identify`: each parameter's bias, narrowing and trade-off, and the predictive check."""
+    """Each parameter's bias, narrowing and trade-off in a result of `identify`, and its checks."""
     fitted = identified(result)
     pairs = trade_offs(result, _WORTH_LISTING)
     tables = _errors(fitted, probability), _predictions(result, probability)

@@ -38,3 +38,15 @@ def example_trials(
         stimuli = rng.permutation(np.repeat(np.linspace(*span, _LEVELS).round(3), repeats))
         blocks.append(example_observer(block, weber_fraction).simulate(stimuli, seed=rng).assign(block=block))
     return pd.concat(blocks, ignore_index=True)[["block", "trial", "stimulus", "response"]]
+
+
+def true_values() -> dict[str, float]:
+    """What a fit of `example_trials` should find, under the names that `summary` gives."""
+    values = {"weber_fraction": WEBER_FRACTION, "report_weber": REPORT_WEBER}
+    for block in BLOCKS:
+        observer = example_observer(block)
+        assert observer.prior is not None
+        values[f"prior_mean[{block}]"], values[f"prior_sd[{block}]"], *_ = observer.prior.moments(
+            observer.mapping
+        )
+    return values

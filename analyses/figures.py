@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 import matplotlib.pyplot as plt
+import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -86,7 +87,9 @@ def stimulus_axis(ax: Axes, low: float, high: float, log: bool = False) -> None:
         subs = (1, 1.5, 2, 3, 5, 7) if high < 4 * low else (1, 3) if high < 300 * low else (1,)
         ax.xaxis.set_major_locator(ticker.LogLocator(subs=subs))
         ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
+        ax.xaxis.set_minor_locator(ticker.NullLocator())
+    else:
+        ax.locator_params(axis="x", nbins=6)
 
 
 def legend(figure: Figure, title: object = None) -> None:
@@ -96,12 +99,13 @@ def legend(figure: Figure, title: object = None) -> None:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
     if entries:
-        fitting = int(figure.get_figwidth() / (0.6 + 0.075 * max(map(len, entries))))
+        widths = sorted((0.55 + 0.065 * len(label) for label in entries), reverse=True)  # In inches.
+        fitting = int((np.cumsum(widths) <= figure.get_figwidth()).sum())
         figure.legend(
             entries.values(),
             entries,
             loc="outside upper center",
-            ncols=max(1, min(len(entries), fitting)),
+            ncols=max(1, fitting),
             title=None if title is None else plain(title),
             fontsize="small",
             frameon=False,

@@ -17,7 +17,7 @@ TRADE_OFF = 0.6
 
 _QUANTILES = (0.1, 0.5, 0.9)
 _WIDTH_IN_SDS = 2 * stats.norm.ppf(_QUANTILES[-1])
-_SAME_NOISE = {"noise_sd", "weber_fraction"}
+_SAME_NOISE = {"noise_sd", "weber_fraction", "first_sd", "second_sd"}
 
 
 def narrowing(result: xr.DataTree) -> pd.DataFrame:

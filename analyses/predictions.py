@@ -41,7 +41,7 @@ def predict(
 def predict_trials(
     result: xr.DataTree, table: Any = None, *, draws: int = 100, seed: int | None = None
 ) -> pd.DataFrame:
-    """The table once for each of about `draws` observers, numbered in `draw`, with a simulated response or choice.
+    """The table once for each of about `draws` observers, numbered in `draw`, with simulated outcomes.
 
     `table` is as for `predict`.
     """
@@ -117,8 +117,8 @@ def _stimuli(cells: pd.Series, positive: bool) -> np.ndarray:
     if invalid.any():
         position = int(invalid.argmax())
         raise ValueError(
-            f"Column {cells.name!r} has {listing(cells.iloc[[position]].tolist())} in row {position} (counting "
-            f"from 0), but needs a {'positive, ' * positive}finite number."
+            f"Column {cells.name!r} has {listing(cells.iloc[[position]].tolist())} in row {position} "
+            f"(counting from 0), but needs a {'positive, ' * positive}finite number."
         )
     return values
 

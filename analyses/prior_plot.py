@@ -21,6 +21,7 @@ from bayesobs.ops.jit import Floats
 
 _POINTS = 161
 _MOST_LINES = 60
+_WITHIN_REACH = "prior"
 
 
 def plot_prior(
@@ -29,10 +30,10 @@ def plot_prior(
     """The prior and its band over the stimulus distribution, dotted where the stimuli do not reach.
 
     By default there is a panel for each prior, with the group's band and a thin line for each subject.
-    `subjects` (True for all, a label, or a list) gives each a panel instead. `log` makes both axes logarithmic.
-    For the two-tone observer, it is the first interval's prior.
+    `subjects` (True for all, a label, or a list) gives each a panel instead. `log` makes both axes
+    logarithmic. For the two-tone observer, it is the first interval's prior.
     """
-    priors = _Priors.of(Fitted(result).thinned(400), log)
+    priors = _Priors.of(Fitted(result), log)
     chosen = chosen_subjects(priors.subjects, subjects)
     if priors.personal and not priors.source.population and not chosen:
         chosen = chosen_subjects(priors.subjects, True)
@@ -48,7 +49,10 @@ def plot_prior(
             tops = [_draw(ax, priors, code, None, probability), _draw_subjects(ax, priors, code)]
         figures.stimulus_axis(ax, *priors.span, log)
         if log:
-            ax.set(yscale="log", ylim=(max(tops) * 1e-4, max(tops) * 3))
+            least = min(line.get_ydata().min() for line in ax.lines if line.get_gid() == _WITHIN_REACH)
+            ax.set(
+                yscale="log", ylim=(np.clip(least / 10, 1e-9 * max(tops), 0.01 * max(tops)), 3 * max(tops))
+            )
         else:
             ax.set_ylim(0, 1.08 * max(tops))
         ax.set_xlim(priors.grid[0], priors.grid[-1])
@@ -104,13 +108,13 @@ class _Priors:
         low, high = self.span
         if low <= 0:
             return np.linspace(low - 0.3 * (high - low), high + 0.3 * (high - low), _POINTS)
-        past = min((high / low) ** 0.4, 2.5)
+        past = min((high / low) ** 0.3, 2.5)
         return np.geomspace(low / past, high * past, _POINTS)
 
     def rows(self, level: int, subject: int | None) -> Any:
         return (self.levels.codes == level) & (subject is None or self.subjects.codes == subject)
 
-    def density(self, level: int, subject: int | None, draws: int = 400) -> Floats:
+    def density(self, level: int, subject: int | None, draws: int) -> Floats:
         """Of shape (draws, grid)."""
         fitted, grid, group = self.fitted.thinned(draws), self.grid, subject is None
         trial = fitted.table.iloc[[self.rows(level, subject).argmax()]]
@@ -131,8 +135,12 @@ class _Priors:
         values = density.transpose(..., "stimulus").values.reshape(-1, len(grid))
         return values * grid if self.per_log else values
 
+    def average(self, density: Floats) -> Floats:
+        """The mean is itself a density, but on a logarithmic axis a few draws would set its tails."""
+        return np.median(density, axis=0) if self.log else density.mean(axis=0)
+
     def reach(self, stimuli: Floats) -> tuple[float, float]:
-        """One SD of the sensory noise past the stimuli: responses say little of a prior's shape beyond that."""
+        """One SD of the sensory noise past the stimuli. Beyond it, responses say little of a prior."""
         if not self.lattice:
             return -np.inf, np.inf
         fitted = self.fitted
@@ -167,8 +175,9 @@ def _draw(ax: Axes, priors: _Priors, level: int, subject: int | None, probabilit
         label="stimuli" if alone else None,
     )
 
-    density = priors.density(level, subject)
-    lower, median, upper = interval(density, probability)
+    density = priors.density(level, subject, 1000 if subject is None else 300)
+    lower, _, upper = interval(density, probability)
+    curve = priors.average(density)
     low, high = priors.reach(stimuli)
     inside = (low <= grid) & (grid <= high)
     whose = "group's prior" if subject is None and priors.personal else "prior"
@@ -177,31 +186,32 @@ def _draw(ax: Axes, priors: _Priors, level: int, subject: int | None, probabilit
     ax.fill_between(grid, lower, upper, where=inside, color=colour, alpha=0.2, linewidth=0)
     ax.plot(
         grid[inside],
-        median[inside],
+        curve[inside],
         color=colour,
         linewidth=2,
         zorder=3,
+        gid=_WITHIN_REACH,
         label=label if alone else priors.levels.legend(level),
     )
     if not inside.all():
-        ax.plot(grid, median, ":", color=colour)
+        ax.plot(grid, curve, ":", color=colour)
         ax.plot([], [], ":", color=colour if alone else "black", label="beyond the data's reach")
-    peak = max(median.max(), heights.max())
+    peak = max(curve.max(), heights.max())
     return float(np.clip(upper.max(initial=0, where=inside), peak, 2 * peak))
 
 
 def _draw_subjects(ax: Axes, priors: _Priors, level: int) -> float:
-    """A thin line for each subject, or for an even sample of very many. Returns the height that shows most."""
+    """A thin line for each subject, or for a sample of very many. Returns the height that shows most."""
     if not priors.personal:
         return 0.0
     met = np.unique(priors.subjects.codes[priors.levels.codes == level])
     shown = met[:: -(-len(met) // _MOST_LINES)]
-    medians = np.array([np.median(priors.density(level, subject, draws=100), axis=0) for subject in shown])
+    curves = np.array([priors.average(priors.density(level, subject, 100)) for subject in shown])
     lines = ax.plot(
-        priors.grid, medians.T, color="black", linewidth=0.6, alpha=0.5 if len(shown) < 12 else 0.22
+        priors.grid, curves.T, color="black", linewidth=0.6, alpha=0.5 if len(shown) < 12 else 0.22
     )
     lines[0].set_label("subjects" if len(shown) == len(met) else "some of the subjects")
-    return float(np.quantile(medians.max(axis=1), 0.9, method="higher"))
+    return float(np.quantile(curves.max(axis=1), 0.9, method="higher"))
 
 
 def _histogram(stimuli: Floats, priors: _Priors) -> tuple[Floats, Floats]:

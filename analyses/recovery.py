@@ -1,6 +1,5 @@
 """Parameter recovery: simulate many data sets, fit each, and set the estimates beside the truth."""
 
-import itertools
 import json
 import os
 import warnings
@@ -17,13 +16,13 @@ from matplotlib.figure import Figure
 
 from bayesobs.analyses import ranks, recovery_plots
 from bayesobs.analyses.fingerprints import fingerprint
+from bayesobs.analyses.scalars import element_labels
 from bayesobs.analyses.sweep import Result, sweep
 from bayesobs.analyses.truths import FromDesign, FromHyperpriors, Truth, truth_of
 from bayesobs.models import sampling
 from bayesobs.models.components import require
 from bayesobs.models.convergence import Convergence, ConvergenceWarning
 from bayesobs.models.declare import check_names
-from bayesobs.models.model import Model
 
 MAX_DATASETS = 100_000
 _RANKED_DRAWS = 99
@@ -151,7 +150,7 @@ def run_study(
     """Each data set's result, and a table of how its fits went, which `job` reports under "fit"."""
     if not isinstance(datasets, Integral) or not 1 <= datasets <= MAX_DATASETS:
         raise ValueError(f"datasets must be a whole number from 1 to {MAX_DATASETS:,}, not {datasets!r}.")
-    check_names(options, [name for name in sampling.OPTIONS if name != "progressbar"], "option")
+    check_options(options)
     results = sweep(
         _Guarded(job),
         range(datasets),
@@ -189,11 +188,15 @@ class _Guarded:
             return {"fit": {"error": f"{type(error).__name__}: {error}"}}
 
 
-def fit_quietly(model: Model, rng: np.random.Generator, **options: Any) -> tuple[xr.DataTree, Result]:
+def check_options(options: dict[str, Any]) -> None:
+    check_names(options, [name for name in sampling.OPTIONS if name != "progressbar"], "option")
+
+
+def quietly(fit: Callable[..., xr.DataTree], *arguments: Any, **options: Any) -> tuple[xr.DataTree, Result]:
     """A fit, and its convergence figures in place of a warning."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        result = model.fit(int(rng.integers(2**31)), progressbar=False, **options)
+        result = fit(*arguments, progressbar=False, **options)
     notes = json.loads(result.attrs["inference"])
     if notes["interrupted"]:
         raise KeyboardInterrupt  # A part of a fit must not be kept as if it were whole.
@@ -210,7 +213,7 @@ class _RecoverOne:
     def __call__(self, _: int, seed: int) -> Result:
         rng = np.random.default_rng(seed)
         model, values = self.truth.simulate(rng)
-        result, figures = fit_quietly(model, rng, log_likelihood=False, **self.options)
+        result, figures = quietly(model.fit, int(rng.integers(2**31)), log_likelihood=False, **self.options)
         posterior = result["posterior"].to_dataset()
         count = posterior.sizes["chain"] * posterior.sizes["draw"]
         ranked = np.linspace(0, count - 1, min(_RANKED_DRAWS, count)).astype(int)
@@ -221,20 +224,11 @@ class _RecoverOne:
             rank = (draws[ranked] < true).sum() + rng.integers((draws[ranked] == true).sum() + 1)
             rows.append([label, name, true, draws.mean(), median, draws.std(), low, high, rank])
         if isinstance(self.truth, FromDesign) and "prior_weights" in posterior:
-            error = self.truth.design.reconstruction_error(result).median(["chain", "draw"])
+            error = self.truth.design.reconstruction_error(result).median(["chain", "draw"], keepdims=True)
             figures |= zip(
                 element_labels(error.rename("reconstruction_error")), error.values.flat, strict=True
             )
         return {"fit": figures, "rows": rows, "ranked_draws": len(ranked)}
-
-
-def element_labels(variable: xr.DataArray) -> list[str]:
-    """Names such as noise_sd[high], in the order of the variable's values."""
-    dims = [dim for dim in variable.dims if dim not in ("chain", "draw")]
-    levels = itertools.product(*(variable[dim].values.tolist() for dim in dims))
-    return [
-        f"{variable.name}[{', '.join(map(str, level))}]" if dims else str(variable.name) for level in levels
-    ]
 
 
 def _elements(posterior: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, str, float, Any]]:
@@ -245,6 +239,6 @@ def _elements(posterior: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, s
         one = variable.isel(chain=0, draw=0, drop=True)
         values = truth[name].reindex_like(one).broadcast_like(one).transpose(*one.dims).values.ravel()
         columns = variable.values.reshape(-1, one.size).T
-        for label, true, draws in zip(element_labels(one), values, columns, strict=True):
+        for label, true, draws in zip(element_labels(variable), values, columns, strict=True):
             if np.isfinite(true) and np.ptp(draws) > 0:
                 yield label, str(name), float(true), draws

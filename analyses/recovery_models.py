@@ -12,7 +12,7 @@ import pandas as pd
 from arviz_stats import loo
 from matplotlib.figure import Figure
 
-from bayesobs.analyses.recovery import fit_quietly, run_study
+from bayesobs.analyses.recovery import quietly, run_study
 from bayesobs.analyses.recovery_plots import plot_confusion
 from bayesobs.analyses.sweep import Result
 from bayesobs.analyses.truths import Truth, truth_of
@@ -111,7 +111,7 @@ class _CompareOne:
         outcomes = simulated.table[simulated.task.outcome].dropna()
         scores, figures = {}, []
         for name, model in self.models.items():
-            result, convergence = fit_quietly(model.with_outcomes(outcomes), rng, **self.options)
+            result, convergence = quietly(model.with_outcomes(outcomes).fit, int(rng.integers(2**31)), **self.options)
             figures.append(convergence)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Estimated shape parameter")  # The table has the figure.

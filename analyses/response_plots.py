@@ -19,11 +19,6 @@ from bayesobs.models.columns import listing
 from bayesobs.models.fitted import Fitted
 from bayesobs.ops.jit import Floats, Ints
 
-_MEASURES = {
-    "bias": "mean of response − stimulus",
-    "sd": "SD of the response",
-    "choice": "share choosing the second",
-}
 _MOST_IN_FULL = 6
 
 
@@ -48,7 +43,7 @@ def plot_responses(
     chosen = chosen_subjects(everyone, subjects)
     if measure not in (None, *trials.measures):
         raise ValueError(f"measure must be one of {listing(trials.measures)}, not {measure!r}.")
-    measures = [measure] if measure else trials.measures[: 1 if len(chosen) > _MOST_IN_FULL else 2]
+    measures = [measure] if measure else list(trials.measures)[: 1 if len(chosen) > _MOST_IN_FULL else 2]
     paired, shown = len(measures) > 1, chosen or [None]
     size = (4.6, 3.4 if len(shown) == 1 else 2.3) if paired else (6.4, 4.0) if len(shown) == 1 else None
     figure, axes = figures.panels(
@@ -59,21 +54,21 @@ def plot_responses(
         _draw_curves(dict(zip(measures, row, strict=True)), trials, own, everyone, levels, probability)
         row[0].set_title("" if subject is None else everyone.title(subject), fontsize="medium")
     if not paired:
-        figure.supylabel(_MEASURES[measures[0]], fontsize="medium")
+        figure.supylabel(trials.measures[measures[0]], fontsize="medium")
     for ax, name in zip(axes, measures * len(shown) * paired, strict=False):
-        ax.set_ylabel(_MEASURES[name] if len(shown) == 1 else {"sd": "SD"}.get(name, name))
+        ax.set_ylabel(trials.measures[name])
     figure.supxlabel(trials.axis, fontsize="medium")
     _key(figure, axes[-1], probability)
     return figure
 
 
 def plot_posterior_predictive(result: xr.DataTree, *, probability: float = PROBABILITY) -> Figure:
-    """Whether the fitted model makes data like these: responses and errors, or choices and each subject's accuracy."""
+    """Whether the fit makes data like these: responses and errors, or choices and subjects' accuracy."""
     return _plot_predictive(Fitted(result, "posterior"), probability)
 
 
 def plot_prior_predictive(result: xr.DataTree, *, probability: float = PROBABILITY) -> Figure:
-    """The data that the hyperpriors allow, which should span the observed ones. It takes a fit or `sample_prior`'s draws."""
+    """The same for the hyperpriors, from a fit or from `sample_prior`. The bands should span the data."""
     return _plot_predictive(Fitted(result, "prior"), probability)
 
 
@@ -101,8 +96,16 @@ class _Replicated:
         return self.fitted.task.outcome == "choice"
 
     @property
-    def measures(self) -> list[str]:
-        return ["choice"] if self.choices else ["bias", "sd"]
+    def wide(self) -> bool:
+        """Whether errors are shown as shares of the stimulus, lest the largest stimuli hide the others."""
+        return not self.choices and figures.is_wide(*self.fitted.stimulus_range)
+
+    @property
+    def measures(self) -> dict[str, str]:
+        """Their names and axis labels."""
+        if self.choices:
+            return {"choice": "share choosing the second"}
+        return {name: words + " / stimulus" * self.wide for name, words in [("bias", "bias"), ("sd", "SD")]}
 
     @property
     def axis(self) -> str:
@@ -124,14 +127,18 @@ def _draw_curves(
     x = trials.x
     for level in np.unique(levels.codes[own]):
         rows = np.flatnonzero(own & (levels.codes == level))
-        wide = not trials.choices and figures.is_wide(*trials.fitted.stimulus_range)
         fewest = 8 * len(np.unique(subjects.codes[rows])) ** 0.5
         # Differences crowd about zero, so they are binned by rank.
         place = (
-            pd.Series(x[rows]).rank().to_numpy() if trials.choices else np.log(x[rows]) if wide else x[rows]
+            pd.Series(x[rows]).rank().to_numpy()
+            if trials.choices
+            else np.log(x[rows])
+            if trials.wide
+            else x[rows]
         )
         bins = stimulus_bins(place, fewest=int(max(fewest, len(rows) / 60)))
         values = trials.outcomes[:, rows] - (0.0 if trials.choices else x[rows])
+        values = values / x[rows] if trials.wide else values
         curves = _binned(values, bins, subjects.codes[rows], trials.choices)
         colour = figures.colour(level, len(levels.labels))
         for name, ax in axes.items():
@@ -140,8 +147,7 @@ def _draw_curves(
         ax.axhline(
             0.5 if trials.choices else 0.0, color=figures.MUTED, linewidth=0.6, zorder=0, alpha=name != "sd"
         )
-        if not trials.choices:
-            figures.stimulus_axis(ax, *trials.fitted.stimulus_range)
+        figures.stimulus_axis(ax, *((-1, 1) if trials.choices else trials.fitted.stimulus_range))
 
 
 def _binned(values: Floats, bins: Ints, subject: Ints, choices: bool) -> dict[str, Floats]:
@@ -185,7 +191,7 @@ def _plot_predictive(fitted: Fitted, probability: float) -> Figure:
     if trials.choices:
         subjects, everything = by_subject(trials.table), np.ones(len(trials.table), dtype=bool)
         _draw_curves({"choice": left}, trials, everything, subjects, Split.of(trials.table, []), probability)
-        left.set(xlabel=trials.axis, ylabel=_MEASURES["choice"])
+        left.set(xlabel=trials.axis, ylabel=trials.measures["choice"])
         _draw_accuracy(right, trials, subjects, probability)
     else:
         _draw_histogram(left, trials.outcomes, probability)

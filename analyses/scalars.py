@@ -14,7 +14,7 @@ from bayesobs.ops.jit import Floats
 
 @dataclass(frozen=True, eq=False)
 class Scalars:
-    """`labels` has a row for each number, indexed by a name such as noise_sd[3]: its `parameter` and levels."""
+    """`labels` has each number's `parameter` and levels, indexed by a name such as noise_sd[3]."""
 
     labels: pd.DataFrame
     values: Floats
@@ -75,6 +75,11 @@ def _met(fitted: Fitted, array: xr.DataArray) -> np.ndarray:
     ]
     met[tuple(where)] = True
     return met
+
+
+def element_labels(array: xr.DataArray) -> list[str]:
+    """Names such as noise_sd[low], in the order of one draw's values."""
+    return list(_labels(array).index)
 
 
 def _labels(array: xr.DataArray) -> pd.DataFrame:

@@ -25,8 +25,8 @@ def summary(
 ) -> pd.DataFrame:
     """A row for each parameter and level, with its labels in columns of their own.
 
-    `lower` and `upper` bound a central interval of this `probability`. Without `subjects`, a parameter that has
-    a group value is represented by that. A point estimate has only a `mean` and a `median`, which are equal.
+    `lower` and `upper` bound a central interval of this `probability`. Without `subjects`, a parameter that
+    has a group value is represented by that. A point estimate has only a `mean` and a `median`.
     """
     scalars = _chosen(Fitted(result), parameters, subjects)
     pooled, (chains, draws, _) = scalars.pooled, scalars.values.shape
@@ -70,7 +70,7 @@ def tidy_draws(
 
 
 def prior_table(result: xr.DataTree, *, probability: float = PROBABILITY) -> pd.DataFrame:
-    """The prior's density along the stimulus: its `median`, `lower` and `upper`. The group's has no subject."""
+    """The `mean`, `median` and interval of the prior's density at each stimulus. The group has no subject."""
     fitted = Fitted(result)
     if "task_prior" not in result.children:
         raise ValueError("This model has no lattice prior.")
@@ -81,7 +81,12 @@ def prior_table(result: xr.DataTree, *, probability: float = PROBABILITY) -> pd.
         scalars = Scalars.of(fitted, [str(name)], own.to_dataset())
         lower, median, upper = interval(scalars.pooled, probability)
         labels = scalars.labels.drop(columns="parameter").astype({"stimulus": float})
-        tables.append(beside(labels, {"median": median, "lower": lower, "upper": upper}))
+        tables.append(
+            beside(
+                labels,
+                {"mean": scalars.pooled.mean(axis=0), "median": median, "lower": lower, "upper": upper},
+            )
+        )
     return pd.concat(tables, ignore_index=True)
 
 

@@ -14,6 +14,8 @@ from .analyses.example import example_trials as example_trials
 from .analyses.export import load as load
 from .analyses.export import save as save
 from .analyses.identify import identify as identify
+from .analyses.plan import plan as plan
+from .analyses.plan_curve import precision_curve as precision_curve
 from .analyses.predictions import get_observer as get_observer
 from .analyses.predictions import posterior_predictive as posterior_predictive
 from .analyses.predictions import predict as predict
@@ -24,6 +26,7 @@ from .analyses.recovery_models import recover_models as recover_models
 from .analyses.response_plots import plot_posterior_predictive as plot_posterior_predictive
 from .analyses.response_plots import plot_prior_predictive as plot_prior_predictive
 from .analyses.response_plots import plot_responses as plot_responses
+from .analyses.screen import screen as screen
 from .analyses.tables import prior_table as prior_table
 from .analyses.tables import summary as summary
 from .analyses.tables import tidy_draws as tidy_draws
@@ -49,3 +52,7 @@ from .models.observer import Observer as Observer
 from .models.parameters import Param as Param
 from .models.reading import read_trials as read_trials
 from .models.two_tone import TwoToneObserver as TwoToneObserver
+from .analyses.comparison_plots import plot_accuracy as plot_accuracy
+from .analyses.comparison_plots import plot_contraction as plot_contraction
+from .analyses.comparison_plots import plot_psychometric as plot_psychometric
+from .analyses.comparison_plots import contraction_table as contraction_table

@@ -16,9 +16,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import bayesobs
-from bayesobs.options import output_folder
-
-MISTAKE, INTERRUPTED = 2, 130
+from bayesobs.options import INTERRUPTED, MISTAKE, output_folder
 
 
 class _Parser(argparse.ArgumentParser):

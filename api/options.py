@@ -6,6 +6,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+MISTAKE, INTERRUPTED = 2, 130
+"""Exit statuses."""
+
 
 def add_run_options(parser: argparse.ArgumentParser, writes: Sequence[str], out: str | None = None) -> None:
     """Add --out, --overwrite, --seed and --quiet. The command gets `out` as the Path of a writable folder.

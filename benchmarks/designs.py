@@ -1,4 +1,4 @@
-"""Effective draws a CPU second on the BSL design: ours, plain JAX under the same NUTS, and adaptive Metropolis.
+"""Effective draws a CPU second on BSL: ours, plain JAX under the same NUTS, and adaptive Metropolis.
 
 All three sample the same 41 unconstrained variables with one chain, tuning included in the time.
 """
@@ -54,7 +54,7 @@ def nuts(compiled: Any, draws: int) -> tuple[np.ndarray, float, int]:
 
 
 def jax_density(design: Design, effort: Effort) -> Callable[[np.ndarray], tuple[float, np.ndarray]]:
-    """BSL's log posterior. JAX is spared turning moments into mixtures: it is given them, with their slopes."""
+    """BSL's log posterior. JAX is spared making mixtures from moments: it is given them, with slopes."""
     grid, starts, at_reference = quadrature(list(design.conditions.values()), design.assumptions)
     names = [name.removesuffix("_raw") for name in design.density.shapes][:-1]
     levels = design.sources["prior_weights"].grid.coords["condition"]

@@ -154,7 +154,7 @@ class Design(Model):
         return other
 
     def simulate(self, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
-        """One data set. Each stimulus is shown within one of its expected number of times, in random order."""
+        """One data set. Each stimulus comes within one of its expected count, in random order."""
         rng, blocks = np.random.default_rng(seed), []
         for name, rows in self.table.groupby("block", sort=False):
             condition, ends = self.conditions[str(name)], rows["trials"].cumsum().to_numpy()

@@ -17,9 +17,10 @@ CONTROL = "control"
 _NOISE_SD, _MARGIN = 0.02, 1.0  # Internal units: the noise is a hundredth of the stimulus range.
 
 
-def on_control_trials(observer: Observer, components: int) -> Observer:
+def on_control_trials(observer: Observer) -> Observer:
     """The same mapping, report and slips, with a known and tiny noise, a flat prior and no lapses."""
-    flat = observer.prior and LatticePrior(np.ones(components), observer.mapping.stimulus_range, _MARGIN)
+    prior, span = observer.prior, observer.mapping.stimulus_range
+    flat = prior and LatticePrior(np.ones(len(prior.weights)), span, _MARGIN)
     return replace(observer, noise=Shape(_NOISE_SD), likelihood=None, loss=Shape(1.0), prior=flat, lapse=0.0)
 
 

@@ -123,6 +123,8 @@ def _design(given: Table, observer: Table, analysis: Table, conditions: Table) -
         with within(f"[conditions.{name}]"):
             own = _overlaid(observer, conditions[name], changes)
             own |= {"trials": trials[name]} if name in trials else {}
+            if own.get("control") is True:
+                own.setdefault("prior", "none")
             checked_table(own, None, ["trials", "prior"])
             has_own_prior = "prior" in conditions[name]
             span = (own["stimuli"].min(), own["stimuli"].max()) if has_own_prior else own["stimulus_range"]
