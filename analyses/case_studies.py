@@ -27,12 +27,7 @@ def timing_designs(units: str = "weber") -> dict[str, Design]:
 
     def conditions(names: list[str], loss_sd: float = 0.5) -> dict[str, Condition]:
         shared = Observer(
-            mapping,
-            Shape(0.1 * unit),
-            None,
-            Shape(loss_sd * unit),
-            report=ReportNoise(least, 0.07),
-            lapse=0.03,
+            mapping, Shape(0.1 * unit), None, Shape(loss_sd * unit), report=ReportNoise(least, 0.07), lapse=0.03
         )
         return {
             name: Condition(

@@ -76,6 +76,4 @@ def diagnose(result: xr.DataTree) -> Diagnosis:
 
 
 def _some(items: list[str], most: int, separator: str) -> str:
-    return separator.join(items[:most]) + (
-        f"{separator}and {len(items) - most} more" if len(items) > most else ""
-    )
+    return separator.join(items[:most]) + (f"{separator}and {len(items) - most} more" if len(items) > most else "")

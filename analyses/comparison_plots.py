@@ -22,9 +22,7 @@ KINDS = ("Bias+", "Bias-")
 _MOST_LEVELS, _QUANTILES, _MOST_CELLS = 6, 4, 25
 
 
-def contraction_table(
-    result: xr.DataTree, *, subjects: bool = False, probability: float = PROBABILITY
-) -> pd.DataFrame:
+def contraction_table(result: xr.DataTree, *, subjects: bool = False, probability: float = PROBABILITY) -> pd.DataFrame:
     """Observed and predicted accuracy on Bias+ and Bias- trials, over all trials or for each of the `subjects`.
 
     On a Bias+ trial, pulling the first stimulus toward the mean widens the difference; on a Bias- trial, it
@@ -34,16 +32,12 @@ def contraction_table(
     trials = _replicated(result)
     owners = by_subject(trials.table) if subjects else Split.of(trials.table, [])
     first, second = _scaled(trials)
-    centre = (
-        pd.Series(first + second).groupby(group_codes(trials.table, ["subject", "block"])).transform("mean")
-    )
+    centre = pd.Series(first + second).groupby(group_codes(trials.table, ["subject", "block"])).transform("mean")
     widening = (centre.to_numpy() / 2 - first) * (first - second)
     counted = widening != 0
     if not counted.any():
         raise ValueError("No trial is Bias+ or Bias-: the stimuli tie, or the first is always at the mean.")
-    groups = pd.DataFrame(_correct(trials)[:, counted].T).groupby(
-        [owners.codes[counted], widening[counted] < 0]
-    )
+    groups = pd.DataFrame(_correct(trials)[:, counted].T).groupby([owners.codes[counted], widening[counted] < 0])
     accuracy = groups.mean()
     lower, predicted, upper = interval(accuracy.to_numpy().T[1:], probability)
     table = pd.DataFrame({"subject": [owners.labels[code] for code, _ in accuracy.index]}).assign(
@@ -101,9 +95,7 @@ def plot_accuracy(result: xr.DataTree, subjects: Any = None) -> Figure:
         cells = points[own].groupby(_plane_cells(first[own], second[own])).agg(how)
         area = 8 + 60 * cells["trials"] / cells["trials"].max()
         for ax, name in zip(pair, ("data", "model"), strict=True):
-            dots = ax.scatter(
-                cells["first"], cells["second"], area, cells[name], vmin=0, vmax=1, cmap="RdYlBu"
-            )
+            dots = ax.scatter(cells["first"], cells["second"], area, cells[name], vmin=0, vmax=1, cmap="RdYlBu")
             dots.set(edgecolor=figures.MUTED, linewidth=0.3)
             ax.set_title(name if subject is None else f"{everyone.title(subject)}, {name}", fontsize="medium")
     ends = points[["first", "second"]].quantile([0.005, 0.995]).to_numpy()
@@ -137,9 +129,7 @@ def _by_rank(values: Floats, most: int) -> Ints:
     return np.unique(bins, return_inverse=True)[1]
 
 
-def plot_psychometric(
-    result: xr.DataTree, subjects: Any = None, *, probability: float = PROBABILITY
-) -> Figure:
+def plot_psychometric(result: xr.DataTree, subjects: Any = None, *, probability: float = PROBABILITY) -> Figure:
     """Choices against the stimuli's difference, for each level of the first. Contraction shifts the curves.
 
     Points are data, and a band holds `probability` of simulated data sets. Subjects are pooled, unless

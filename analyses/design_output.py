@@ -12,8 +12,9 @@ from bayesobs.analyses.design_ranking import compare_designs, prior_targets
 from bayesobs.analyses.design_report import ERROR, design_report
 from bayesobs.analyses.export import save
 from bayesobs.analyses.figures import save_figure
+from bayesobs.analyses.plan import Plan
 from bayesobs.analyses.tables import prior_table
-from bayesobs.models.files import write_table
+from bayesobs.models.files import replace_atomically, write_table
 
 
 def file_stems(names: Iterable[str]) -> dict[str, str]:
@@ -52,9 +53,7 @@ def write_ranking(results: Mapping[str, xr.DataTree], folder: Path) -> str:
         for target in prior_targets(result):
             for prior in target.names:
                 owners.setdefault(prior, []).append(name)
-    contests: dict[str | None, list[str]] = {
-        prior: names for prior, names in owners.items() if len(names) > 1
-    }
+    contests: dict[str | None, list[str]] = {prior: names for prior, names in owners.items() if len(names) > 1}
     one_each = all(result["posterior"][ERROR].ndim == 2 for result in results.values())
     if one_each or {name for names in contests.values() for name in names} != set(results):
         contests = {None: list(results)}
@@ -67,3 +66,17 @@ def write_ranking(results: Mapping[str, xr.DataTree], folder: Path) -> str:
     write_table(pd.concat(tables).reset_index(), folder / "ranking.csv")
     formats = dict.fromkeys(("error", "lower", "upper"), "{:.3g}".format) | {"primacy": "{:.2f}".format}
     return "\n\n".join(table.rename_axis(None).to_string(formatters=formats) for table in tables)
+
+
+def write_plan(plan: Plan, expected: xr.DataTree, precision: float | None, folder: Path) -> str:
+    """Write a plan, with what `identify` `expected` of its best design. Returns it as text."""
+    curves = pd.concat({name: curve.table for name, curve in plan.curves.items()}, names=["design", None])
+    write_table(plan.table.reset_index(), folder / "plan.csv")
+    write_table(plan.schedule(), folder / "schedule.csv")
+    write_table(curves.reset_index("design"), folder / "curve.csv")
+    save_figure(plan.plot(precision), folder / "curve.png")
+    answer = [] if precision is None else [str(plan.trials_needed(precision))]
+    text = "\n\n".join([str(plan), write_design(plan.table.index[0], expected, folder, "planned"), *answer])
+    with replace_atomically(folder / "plan.txt") as temporary:
+        temporary.write_text(text + "\n", encoding="utf-8")
+    return text

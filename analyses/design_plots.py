@@ -21,16 +21,7 @@ from bayesobs.models.parameters import PARAMETERS
 from bayesobs.models.task_space import MOMENTS
 
 _TRUTH: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.1}
-_SHOWN = (
-    *MOMENTS,
-    *POWER_LAW,
-    "mapping_scale",
-    "noise_sd",
-    "likelihood_sd",
-    "first_sd",
-    "second_sd",
-    "loss_sd",
-)
+_SHOWN = (*MOMENTS, *POWER_LAW, "mapping_scale", "noise_sd", "likelihood_sd", "first_sd", "second_sd", "loss_sd")
 _SYMBOLS = {name: kind.symbol for name, kind in PARAMETERS.items()} | dict(
     zip(POWER_LAW, ("k", "s_prior"), strict=True)
 )
@@ -55,9 +46,7 @@ def plot_design(result: xr.DataTree, title: str | None = None, probability: floa
     if {"noise_sd", "report_weber"} <= set(fitted.draws):
         drawers.append(partial(_joint, fitted, colours, "noise_sd", "report_weber"))
     if not drawers:
-        raise ValueError(
-            "This design frees neither a prior nor a sensory noise, so there is nothing to plot."
-        )
+        raise ValueError("This design frees neither a prior nor a sensory noise, so there is nothing to plot.")
     figure, axes = figures.panels(len(drawers), None if len(drawers) < 10 else 4, (3.1, 2.4))
     for draw, ax in zip(drawers, axes, strict=True):
         draw(ax)
@@ -82,9 +71,7 @@ def _axis_label(name: str) -> str:
 
 
 def _prior(fitted: Fitted, colours: _Colours, probability: float, log: bool, ax: Axes) -> None:
-    density, true = xr.broadcast(
-        fitted.result["task_prior"]["density"], fitted.result["reference"]["prior_density"]
-    )
+    density, true = xr.broadcast(fitted.result["task_prior"]["density"], fitted.result["reference"]["prior_density"])
     density, true = (a.transpose("chain", "draw", ..., "stimulus") for a in (density, true))
     stimuli, dims = density["stimulus"].values, density.dims[2:-1]
     for index in np.ndindex(density.shape[2:-1]):
@@ -166,9 +153,7 @@ def plot_design_checks(result: xr.DataTree, title: str | None = None) -> Figure:
     for verdict, colour in _VERDICT_COLOURS.items():
         if len(places := np.flatnonzero(table["verdict"] == verdict)):
             # A sliver, so that even a parameter that did not narrow shows its colour.
-            bars.barh(
-                places, table["narrowing"].iloc[places].fillna(0).clip(0.01), color=colour, label=verdict
-            )
+            bars.barh(places, table["narrowing"].iloc[places].fillna(0).clip(0.01), color=colour, label=verdict)
     bars.set_yticks(range(len(table)), map(figures.plain, table.index), fontsize="small")
     bars.axvline(LEAST_NARROWING, color=figures.MUTED, linewidth=0.8)
     bars.set(xlim=(0, 1), ylim=(len(table) - 0.4, -0.6), xlabel="narrowing from the hyperprior")

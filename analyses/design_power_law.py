@@ -9,16 +9,14 @@ from bayesobs.ops import prior
 from bayesobs.ops.jit import Floats
 
 NAMES = ("prior_power", "prior_knee")
-_STIMULI, _KNEES = 48, 120
+_STIMULI, _KNEES = 48, 240
 
 
 def power_laws(fitted: Fitted) -> dict[str, xr.DataArray]:
     """The least-squares fit to each draw's prior, at stimuli evenly spaced in log over the stimulus range."""
     span = fitted.stimulus_range
     stimuli = np.geomspace(*span, _STIMULI)
-    fits = map_priors(
-        fitted, lambda rows: fit_power_law(stimuli, prior.log_density(rows, span, stimuli)), "fit"
-    )
+    fits = map_priors(fitted, lambda rows: fit_power_law(stimuli, prior.log_density(rows, span, stimuli)), "fit")
     return {name: fits.isel(fit=i) for i, name in enumerate(NAMES)}
 
 
@@ -39,9 +37,7 @@ def fit_power_law(stimuli: Floats, log_densities: Floats) -> Floats:
     middle = best.clip(1, _KNEES - 2)
     left, centre, right = np.take_along_axis(explained, middle[:, None] + np.arange(-1, 2), axis=1).T
     bend = 2.0 * centre - left - right
-    vertex = np.divide(
-        0.5 * (right - left), bend, out=np.zeros(len(bend)), where=(best == middle) & (bend > 0)
-    )
+    vertex = np.divide(0.5 * (right - left), bend, out=np.zeros(len(bend)), where=(best == middle) & (bend > 0))
     found = log_knees[best] + step * vertex
     curve = curves(found)
     return np.column_stack([np.vecdot(log_densities, curve) / np.vecdot(curve, curve), np.exp(found)])

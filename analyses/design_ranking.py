@@ -58,13 +58,10 @@ def primacy(errors: Sequence[Floats]) -> Floats:
     ordered = [np.sort(each) for each in errors]
 
     def share_above(draws: Floats, values: Floats) -> Floats:
-        return 1.0 - sum(np.searchsorted(draws, values, side) for side in ("left", "right")) / (
-            2 * len(draws)
-        )
+        return 1.0 - sum(np.searchsorted(draws, values, side) for side in ("left", "right")) / (2 * len(draws))
 
     wins = [
-        np.prod([share_above(other, own) for other in ordered if other is not own], axis=0).mean()
-        for own in ordered
+        np.prod([share_above(other, own) for other in ordered if other is not own], axis=0).mean() for own in ordered
     ]
     return np.array(wins) / sum(wins)
 
@@ -80,9 +77,7 @@ def design_errors(
     found = {}
     for name, result in results.items():
         try:
-            found[name] = (
-                prior_targets(result, prior) if parameter is None else [_parameter(result, parameter)]
-            )
+            found[name] = prior_targets(result, prior) if parameter is None else [_parameter(result, parameter)]
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
 
@@ -106,9 +101,7 @@ def prior_targets(result: xr.DataTree, prior: str | None = None) -> list[Target]
     names = [(label[len(ERROR) + 1 : -1],) for label in scalars.labels.index]
     if errors.ndim == 2:
         names = [tuple(fitted.table["block"].unique())]
-    moments = [
-        reference[name].broadcast_like(errors[0, 0]).values.ravel() for name in ("prior_mean", "prior_sd")
-    ]
+    moments = [reference[name].broadcast_like(errors[0, 0]).values.ravel() for name in ("prior_mean", "prior_sd")]
     targets = list(map(Target, names, scalars.pooled.T, zip(*moments, strict=True)))
     chosen = [target for target in targets if prior is None or str(prior) in target.names]
     if not chosen:

@@ -63,9 +63,7 @@ class DesignReport:
             f"({row['lower']:.3g} to {row['upper']:.3g}), against {row['without_data']:.3g} with no data."
             for name, row in self.errors.iterrows()
         ]
-        lines.append(
-            f"The draws predict the reference's means and SDs to {self.worst_prediction:.2f} of an SD."
-        )
+        lines.append(f"The draws predict the reference's means and SDs to {self.worst_prediction:.2f} of an SD.")
         return "\n".join(textwrap.fill(line, 110, subsequent_indent="  ") for line in lines)
 
     def __repr__(self) -> str:
@@ -84,9 +82,7 @@ def beside_reference(fitted: Fitted, names: list[str]) -> tuple[Scalars, np.ndar
     """Variables and their true values, or NaN. A shared value is set beside each of its references."""
     reference = fitted.result["reference"].to_dataset()
     pairs = {n: xr.broadcast(fitted.draws[n], reference.get(n, xr.DataArray(np.nan))) for n in names}
-    drawn, true = (
-        Scalars.of(fitted, names, xr.Dataset({n: pair[i] for n, pair in pairs.items()})) for i in (0, 1)
-    )
+    drawn, true = (Scalars.of(fitted, names, xr.Dataset({n: pair[i] for n, pair in pairs.items()})) for i in (0, 1))
     return drawn, true.values[0, 0]
 
 
@@ -133,12 +129,7 @@ def _errors(fitted: Fitted, probability: float) -> pd.DataFrame:
         return pd.DataFrame(columns=["median", "lower", "upper", "without_data"])
     after, before = (Scalars.of(each, [ERROR]) for each in (fitted, Fitted(fitted.result, "prior")))
     lower, median, upper = interval(after.pooled, probability)
-    columns = {
-        "median": median,
-        "lower": lower,
-        "upper": upper,
-        "without_data": np.median(before.pooled, axis=0),
-    }
+    columns = {"median": median, "lower": lower, "upper": upper, "without_data": np.median(before.pooled, axis=0)}
     return pd.DataFrame(columns, after.labels.index)
 
 

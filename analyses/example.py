@@ -27,9 +27,7 @@ def example_observer(block: str = "short", weber_fraction: float = WEBER_FRACTIO
     )
 
 
-def example_trials(
-    seed: int | None = 1, *, repeats: int = 50, weber_fraction: float = WEBER_FRACTION
-) -> pd.DataFrame:
+def example_trials(seed: int | None = 1, *, repeats: int = 50, weber_fraction: float = WEBER_FRACTION) -> pd.DataFrame:
     """One subject reproduces six intervals, each `repeats` times, in a "short" and in a "long" block."""
     if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= 100_000):
         raise ValueError(f"repeats must be a whole number from 1 to 100,000, not {repeats!r}.")
@@ -46,7 +44,5 @@ def true_values() -> dict[str, float]:
     for block in BLOCKS:
         observer = example_observer(block)
         assert observer.prior is not None
-        values[f"prior_mean[{block}]"], values[f"prior_sd[{block}]"], *_ = observer.prior.moments(
-            observer.mapping
-        )
+        values[f"prior_mean[{block}]"], values[f"prior_sd[{block}]"], *_ = observer.prior.moments(observer.mapping)
     return values

@@ -23,9 +23,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
     """Read a saved result into memory, and close the file. Nothing in the file is run."""
     file = Path(path).expanduser()
     if not file.is_file():
-        raise ValueError(
-            f"Cannot load {path}: {'it is a folder' if file.is_dir() else 'there is no such file'}."
-        )
+        raise ValueError(f"Cannot load {path}: {'it is a folder' if file.is_dir() else 'there is no such file'}.")
     try:
         with xr.open_datatree(file, engine="h5netcdf", phony_dims="sort") as stored:
             problem = _problem(stored)

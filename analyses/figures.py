@@ -53,9 +53,7 @@ def panels(
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     width, height = size or ((4.6, 3.4) if count <= 4 else (3.2, 2.5) if count <= 16 else (2.2, 1.8))
-    figure = plt.figure(
-        figsize=(width * columns, height * rows), layout="constrained", FigureClass=_ShownOnce
-    )
+    figure = plt.figure(figsize=(width * columns, height * rows), layout="constrained", FigureClass=_ShownOnce)
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).ravel())
     for position, ax in enumerate(axes):
         ax.spines[["top", "right"]].set_visible(False)

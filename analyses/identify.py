@@ -46,9 +46,7 @@ def _describe_priors(result: xr.DataTree, true: Fitted) -> None:
     for group in "posterior", "prior":
         fits = power_laws(Fitted(result, group))
         result[group].update({name: fit for name, fit in fits.items() if "draw" in fit.dims})
-    result["reference"].update(
-        {n: fit.isel(chain=0, draw=0, drop=True) for n, fit in power_laws(true).items()}
-    )
+    result["reference"].update({n: fit.isel(chain=0, draw=0, drop=True) for n, fit in power_laws(true).items()})
 
 
 def _predictive_check(design: Design, fitted: Fitted) -> xr.Dataset:

@@ -44,9 +44,7 @@ def narrowing(result: xr.DataTree) -> pd.DataFrame:
     was = np.where(was > 0, was, np.nan)
     narrowed, shift = 1 - width / was, _WIDTH_IN_SDS * (ends[0, 1] - ends[1, 1]) / was
     table = after.labels[["parameter"]].assign(
-        narrowing=narrowed,
-        shift=shift,
-        at_hyperprior=(narrowed < LEAST_NARROWING) & (np.abs(shift) < LEAST_SHIFT),
+        narrowing=narrowed, shift=shift, at_hyperprior=(narrowed < LEAST_NARROWING) & (np.abs(shift) < LEAST_SHIFT)
     )
     pairs = trade_offs(result)
     both = pd.concat([pairs, pairs.rename(columns={"one": "other", "other": "one"})], ignore_index=True)

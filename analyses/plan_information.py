@@ -91,9 +91,7 @@ class Information:
         return gains.mean(axis=0)[:, 0] / len(self.powers)
 
 
-def best_counts(
-    informations: Sequence[Information], start: Floats, constrain: Callable[[Floats], Floats]
-) -> Floats:
+def best_counts(informations: Sequence[Information], start: Floats, constrain: Callable[[Floats], Floats]) -> Floats:
     """Move trials to where they gain most, by the multiplicative algorithm. A count of 0 stays 0."""
     counts = start
     for _ in range(_UPDATES):

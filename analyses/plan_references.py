@@ -65,7 +65,9 @@ def pilot_observers(design: Design, result: xr.DataTree, count: int = _PILOT_DRA
     fitted = Fitted(result)
     factors = [factor for source in fitted.sources.values() for factor in source.grid.factors]
     levels = {
-        column: {str(level[i]) for level in factor.levels} for factor in factors for i, column in enumerate(factor.columns)
+        column: {str(level[i]) for level in factor.levels}
+        for factor in factors
+        for i, column in enumerate(factor.columns)
     }
     labels = {
         name: {column: name for column, own in levels.items() if name in own and column != "subject"}

@@ -228,7 +228,9 @@ def _noisier(observer: Any, factor: float) -> Any:
         return shape and replace(shape, sd=factor * shape.sd)
 
     if hasattr(observer, "first_sd"):
-        return replace(observer, **{name: factor * getattr(observer, name) for name in _FIRST if getattr(observer, name, None)})
+        return replace(
+            observer, **{name: factor * getattr(observer, name) for name in _FIRST if getattr(observer, name, None)}
+        )
     return replace(observer, noise=wider(observer.noise), likelihood=wider(observer.likelihood))
 
 

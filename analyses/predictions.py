@@ -16,12 +16,7 @@ _UNSEEN = "(a subject who was not fitted)"
 
 
 def predict(
-    result: xr.DataTree,
-    table: Any = None,
-    *,
-    draws: int = 400,
-    probability: float = PROBABILITY,
-    seed: int | None = 0,
+    result: xr.DataTree, table: Any = None, *, draws: int = 400, probability: float = PROBABILITY, seed: int | None = 0
 ) -> pd.DataFrame:
     """The table, with the `mean` and `sd` of the response to each row. For choices, `mean` is P(second).
 
@@ -57,9 +52,7 @@ def predict_trials(
     return beside(shown.iloc[row].reset_index(drop=True), {"draw": draw, fitted.task.outcome: outcomes})
 
 
-def posterior_predictive(
-    result: xr.DataTree, *, draws: int | None = None, seed: int | None = None
-) -> xr.DataTree:
+def posterior_predictive(result: xr.DataTree, *, draws: int | None = None, seed: int | None = None) -> xr.DataTree:
     """A copy of a result with the group `posterior_predictive`, which ArviZ's predictive checks read.
 
     By default it has the draws that `log_likelihood` has, as LOO-PIT needs.

@@ -50,9 +50,7 @@ def plot_prior(
         figures.stimulus_axis(ax, *priors.span, log)
         if log:
             least = min(line.get_ydata().min() for line in ax.lines if line.get_gid() == _WITHIN_REACH)
-            ax.set(
-                yscale="log", ylim=(np.clip(least / 10, 1e-9 * max(tops), 0.01 * max(tops)), 3 * max(tops))
-            )
+            ax.set(yscale="log", ylim=(np.clip(least / 10, 1e-9 * max(tops), 0.01 * max(tops)), 3 * max(tops)))
         else:
             ax.set_ylim(0, 1.08 * max(tops))
         ax.set_xlim(priors.grid[0], priors.grid[-1])
@@ -207,9 +205,7 @@ def _draw_subjects(ax: Axes, priors: _Priors, level: int) -> float:
     met = np.unique(priors.subjects.codes[priors.levels.codes == level])
     shown = met[:: -(-len(met) // _MOST_LINES)]
     curves = np.array([priors.average(priors.density(level, subject, 100)) for subject in shown])
-    lines = ax.plot(
-        priors.grid, curves.T, color="black", linewidth=0.6, alpha=0.5 if len(shown) < 12 else 0.22
-    )
+    lines = ax.plot(priors.grid, curves.T, color="black", linewidth=0.6, alpha=0.5 if len(shown) < 12 else 0.22)
     lines[0].set_label("subjects" if len(shown) == len(met) else "some of the subjects")
     return float(np.quantile(curves.max(axis=1), 0.9, method="higher"))
 
@@ -222,8 +218,6 @@ def _histogram(stimuli: Floats, priors: _Priors) -> tuple[Floats, Floats]:
     centres = bin_centres(values, bins)
     whole = np.ptp(np.log(priors.span) if wide else priors.span)
     gaps = np.diff(centres) if len(centres) > 1 else np.array([whole / 20])
-    edges = np.concatenate(
-        [centres[:1] - gaps[0] / 2, (centres[1:] + centres[:-1]) / 2, centres[-1:] + gaps[-1] / 2]
-    )
+    edges = np.concatenate([centres[:1] - gaps[0] / 2, (centres[1:] + centres[:-1]) / 2, centres[-1:] + gaps[-1] / 2])
     natural = np.exp(edges) if wide else edges
     return natural, np.bincount(bins) / len(bins) / np.diff(edges if priors.per_log else natural)

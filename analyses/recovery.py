@@ -52,9 +52,7 @@ class Recovery:
         """For each parameter: the bias and root mean square error of the posterior mean, and the coverage."""
         error = self.table["mean"] - self.table["truth"]
         covered = self.table["truth"].between(self.table["low"], self.table["high"])
-        groups = self.table.assign(error=error, square=error**2, covered=covered).groupby(
-            "parameter", sort=False
-        )
+        groups = self.table.assign(error=error, square=error**2, covered=covered).groupby("parameter", sort=False)
         columns = {
             "truth": groups["truth"].mean(),
             "bias": groups["error"].mean(),
@@ -225,9 +223,7 @@ class _RecoverOne:
             rows.append([label, name, true, draws.mean(), median, draws.std(), low, high, rank])
         if isinstance(self.truth, FromDesign) and "prior_weights" in posterior:
             error = self.truth.design.reconstruction_error(result).median(["chain", "draw"], keepdims=True)
-            figures |= zip(
-                element_labels(error.rename("reconstruction_error")), error.values.flat, strict=True
-            )
+            figures |= zip(element_labels(error.rename("reconstruction_error")), error.values.flat, strict=True)
         return {"fit": figures, "rows": rows, "ranked_draws": len(ranked)}
 
 

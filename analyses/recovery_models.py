@@ -84,9 +84,7 @@ def recover_models(
     (first, trials), *others = ((name, _trials(model)) for name, model in models.items())
     for name, own in others:
         if not own.equals(trials):
-            raise ValueError(
-                f"The models {first!r} and {name!r} have different trials, so LOO cannot rank them."
-            )
+            raise ValueError(f"The models {first!r} and {name!r} have different trials, so LOO cannot rank them.")
     require("datasets", datasets, 1)
     job = _CompareOne(dict(models), truths, options)
     results, fits = run_study(job, datasets * len(models), options, seed, executor, checkpoint, progress)
@@ -121,7 +119,5 @@ class _CompareOne:
         for name, score in scores.items():
             lead = best - score.elpd_i.values
             row = {"generated": generated, "fitted": name, "elpd": score.elpd, "behind": lead.sum()}
-            rows.append(
-                row | {"se": np.sqrt(len(lead)) * lead.std(), "pareto_k": score.pareto_k.values.max()}
-            )
+            rows.append(row | {"se": np.sqrt(len(lead)) * lead.std(), "pareto_k": score.pareto_k.values.max()})
         return {"fit": min(figures, key=lambda fit: (fit["converged"], fit["ess"])), "rows": rows}

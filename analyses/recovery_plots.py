@@ -46,9 +46,7 @@ def plot_estimates(table: pd.DataFrame, parameters: str | Sequence[str] | None) 
     return figure
 
 
-def plot_ranks(
-    table: pd.DataFrame, draws: int, parameters: str | Sequence[str] | None, level: float
-) -> Figure:
+def plot_ranks(table: pd.DataFrame, draws: int, parameters: str | Sequence[str] | None, level: float) -> Figure:
     chosen = _chosen(table, parameters)
     figure, axes = figures.panels(len(chosen), size=(2.8, 2.0), sharex=True, sharey=True)
     share, size = np.arange(1, draws + 1) / (draws + 1), table["dataset"].nunique()

@@ -129,13 +129,7 @@ def _draw_curves(
         rows = np.flatnonzero(own & (levels.codes == level))
         fewest = 8 * len(np.unique(subjects.codes[rows])) ** 0.5
         # Differences crowd about zero, so they are binned by rank.
-        place = (
-            pd.Series(x[rows]).rank().to_numpy()
-            if trials.choices
-            else np.log(x[rows])
-            if trials.wide
-            else x[rows]
-        )
+        place = pd.Series(x[rows]).rank().to_numpy() if trials.choices else np.log(x[rows]) if trials.wide else x[rows]
         bins = stimulus_bins(place, fewest=int(max(fewest, len(rows) / 60)))
         values = trials.outcomes[:, rows] - (0.0 if trials.choices else x[rows])
         values = values / x[rows] if trials.wide else values
@@ -144,9 +138,7 @@ def _draw_curves(
         for name, ax in axes.items():
             _compare(ax, bin_centres(x[rows], bins), curves[name], colour, probability, levels.legend(level))
     for name, ax in axes.items():
-        ax.axhline(
-            0.5 if trials.choices else 0.0, color=figures.MUTED, linewidth=0.6, zorder=0, alpha=name != "sd"
-        )
+        ax.axhline(0.5 if trials.choices else 0.0, color=figures.MUTED, linewidth=0.6, zorder=0, alpha=name != "sd")
         figures.stimulus_axis(ax, *((-1, 1) if trials.choices else trials.fitted.stimulus_range))
 
 
@@ -154,9 +146,7 @@ def _binned(values: Floats, bins: Ints, subject: Ints, choices: bool) -> dict[st
     """Each measure, of shape (data and replicates, bins). Variance is taken within subjects, then pooled."""
     count = np.bincount(bins)
     if choices:
-        return {
-            "choice": np.column_stack([values[:, bins == code].mean(axis=1) for code in range(len(count))])
-        }
+        return {"choice": np.column_stack([values[:, bins == code].mean(axis=1) for code in range(len(count))])}
     sums, squares = np.zeros((2, len(values), len(count)))
     freedom = np.zeros(len(count))
     for (code, _), rows in pd.Series(bins).groupby([bins, subject]).indices.items():
@@ -167,9 +157,7 @@ def _binned(values: Floats, bins: Ints, subject: Ints, choices: bool) -> dict[st
     return {"bias": sums / count, "sd": np.sqrt(squares / np.where(freedom > 0, freedom, np.nan))}
 
 
-def _compare(
-    ax: Axes, x: Floats, curves: Floats, colour: Any, probability: float, label: str | None = None
-) -> None:
+def _compare(ax: Axes, x: Floats, curves: Floats, colour: Any, probability: float, label: str | None = None) -> None:
     """The first of `curves` as points, over the band of the others."""
     if len(x) == 1:
         ax.vlines(x, *interval(curves[1:], probability)[::2], color=colour, alpha=0.3, linewidth=6)
@@ -179,9 +167,7 @@ def _compare(
 
 def _key(figure: Figure, ax: Axes, probability: float) -> None:
     ax.plot([], [], "o", color="black", markersize=4, label="data")
-    ax.fill_between(
-        [], [], color="black", alpha=0.22, linewidth=0, label=f"model, {probability:.0%} of simulations"
-    )
+    ax.fill_between([], [], color="black", alpha=0.22, linewidth=0, label=f"model, {probability:.0%} of simulations")
     figures.legend(figure)
 
 
@@ -223,6 +209,4 @@ def _draw_accuracy(ax: Axes, trials: _Replicated, subjects: Split, probability: 
     ax.set(xlabel="subjects, in order of accuracy" * (len(place) > 1), ylabel="share correct")
     ax.xaxis.set_major_locator(ticker.NullLocator())
     if len(place) <= 16:
-        ax.set_xticks(
-            place, [subjects.legend(code) or "" for code in accuracy.index], rotation=45 * (len(place) > 6)
-        )
+        ax.set_xticks(place, [subjects.legend(code) or "" for code in accuracy.index], rotation=45 * (len(place) > 6))

@@ -103,18 +103,14 @@ def _plain(value: object) -> object:
     raise ValueError(f"A sweep's results must be JSON values or arrays, not {type(value).__name__}.")
 
 
-def _run(
-    executor: Executor, jobs: dict[int, _Job], keep: Callable[[int, Result], None], *, cancel: bool
-) -> None:
+def _run(executor: Executor, jobs: dict[int, _Job], keep: Callable[[int, Result], None], *, cancel: bool) -> None:
     futures: dict[Future[str], int] = {}
     try:
         for index, job in jobs.items():
             futures[executor.submit(job)] = index
         for future in as_completed(futures):
             if error := future.exception():
-                error.add_note(
-                    f"In task {futures[future]} of the sweep, with seed {jobs[futures[future]].seed}."
-                )
+                error.add_note(f"In task {futures[future]} of the sweep, with seed {jobs[futures[future]].seed}.")
             keep(futures[future], json.loads(future.result()))
     finally:
         # After an error or an interruption, results that have arrived are still worth keeping.
@@ -156,12 +152,7 @@ def _study(function: Callable[..., Result], tasks: object, seed: int, fingerprin
     def digest(value: object) -> str:
         return hashlib.sha256(json.dumps(value, default=_outline, skipkeys=True).encode()).hexdigest()
 
-    return {
-        "seed": seed,
-        "fingerprint": digest(fingerprint),
-        "function": digest(function),
-        "tasks": digest(tasks),
-    }
+    return {"seed": seed, "fingerprint": digest(fingerprint), "function": digest(function), "tasks": digest(tasks)}
 
 
 def _outline(value: object) -> object:

@@ -64,9 +64,9 @@ def tidy_draws(
     values = np.moveaxis(scalars.values, 2, 0)
     number, chain, draw = np.indices(values.shape).reshape(3, -1)
     columns = {"chain": fitted.draws["chain"].values[chain], "draw": fitted.draws["draw"].values[draw]}
-    return beside(
-        scalars.labels.reset_index(drop=True).iloc[number], columns | {"value": values.ravel()}
-    ).reset_index(drop=True)
+    return beside(scalars.labels.reset_index(drop=True).iloc[number], columns | {"value": values.ravel()}).reset_index(
+        drop=True
+    )
 
 
 def prior_table(result: xr.DataTree, *, probability: float = PROBABILITY) -> pd.DataFrame:
@@ -82,10 +82,7 @@ def prior_table(result: xr.DataTree, *, probability: float = PROBABILITY) -> pd.
         lower, median, upper = interval(scalars.pooled, probability)
         labels = scalars.labels.drop(columns="parameter").astype({"stimulus": float})
         tables.append(
-            beside(
-                labels,
-                {"mean": scalars.pooled.mean(axis=0), "median": median, "lower": lower, "upper": upper},
-            )
+            beside(labels, {"mean": scalars.pooled.mean(axis=0), "median": median, "lower": lower, "upper": upper})
         )
     return pd.concat(tables, ignore_index=True)
 

@@ -4,6 +4,10 @@ from . import analyses as analyses
 from . import models as models
 from . import ops as ops
 from .analyses.checks import diagnose as diagnose
+from .analyses.comparison_plots import contraction_table as contraction_table
+from .analyses.comparison_plots import plot_accuracy as plot_accuracy
+from .analyses.comparison_plots import plot_contraction as plot_contraction
+from .analyses.comparison_plots import plot_psychometric as plot_psychometric
 from .analyses.design_plots import plot_design as plot_design
 from .analyses.design_plots import plot_design_checks as plot_design_checks
 from .analyses.design_plots import plot_design_errors as plot_design_errors
@@ -52,7 +56,3 @@ from .models.observer import Observer as Observer
 from .models.parameters import Param as Param
 from .models.reading import read_trials as read_trials
 from .models.two_tone import TwoToneObserver as TwoToneObserver
-from .analyses.comparison_plots import plot_accuracy as plot_accuracy
-from .analyses.comparison_plots import plot_contraction as plot_contraction
-from .analyses.comparison_plots import plot_psychometric as plot_psychometric
-from .analyses.comparison_plots import contraction_table as contraction_table

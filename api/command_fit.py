@@ -28,9 +28,7 @@ def add_parser(subparsers: Any) -> None:
 
     add = parser.add_argument_group("reading the trials").add_argument
     add("--column", **pairs, metavar="OURS=YOURS", help="name a column, as in stimulus=duration; repeatable")
-    add(
-        "--where", **pairs, metavar="COLUMN=VALUE", help="keep only these rows, as in subject=1,2; repeatable"
-    )
+    add("--where", **pairs, metavar="COLUMN=VALUE", help="keep only these rows, as in subject=1,2; repeatable")
     add("--drop-invalid", action="store_true", help="leave out and count invalid rows, instead of stopping")
     add("--choice-coding", type=_coding, metavar="FIRST,SECOND", help="how choices are written, as in 1,2")
     add("--sheet", help="the sheet of a workbook")
@@ -43,12 +41,7 @@ def add_parser(subparsers: Any) -> None:
     add("--one-prior", action="store_true", help="one prior, even if blocks have different stimuli")
     add = group.add_argument
     add("--set", **pairs, metavar="PARAMETER=VALUE", help="a number, 'free' or a formula; repeatable")
-    add(
-        "--pooling",
-        choices=["partial", "none", "full"],
-        default="partial",
-        help="of subjects (default: partial)",
-    )
+    add("--pooling", choices=["partial", "none", "full"], default="partial", help="of subjects (default: partial)")
     add(
         "--observer",
         choices=["bayesian", "simple", "memory", "full"],

@@ -124,6 +124,4 @@ def _in_flags(message: str, kept: np.ndarray | None) -> str:
         message = re.sub(pattern, flag, message)
     if kept is None:
         return message
-    return re.sub(
-        r"row (\d+) \(counting from 0\)", lambda found: f"data row {kept[int(found[1])] + 1}", message
-    )
+    return re.sub(r"row (\d+) \(counting from 0\)", lambda found: f"data row {kept[int(found[1])] + 1}", message)

@@ -25,9 +25,7 @@ def add_run_options(parser: argparse.ArgumentParser, writes: Sequence[str], out:
         help="the folder for the results" + (f" (default: {out})" if out else ""),
     )
     parser.add_argument("--overwrite", action="store_true", help="replace results that DIR already holds")
-    parser.add_argument(
-        "--seed", type=seed, default=1, help="the same seed gives the same results (default: 1)"
-    )
+    parser.add_argument("--seed", type=seed, default=1, help="the same seed gives the same results (default: 1)")
     parser.add_argument("--quiet", action="store_true", help="show no progress bar")
     parser.set_defaults(writes=tuple(writes))
 

@@ -71,9 +71,7 @@ def bsl_grid() -> np.ndarray:
         grid[0, condition] = np.linspace(low, high, 11)[:, None]
         grid[1, condition] = 0.65 * low + (1.35 * high - 0.65 * low) * (abscissae + 1) / 2
     cell = np.repeat([0, 1], 11 * 32)
-    mass = widths * np.exp(responses.response_logp(bsl_observers(BSL_FREE), grid[1], grid[0], cell)).reshape(
-        2, 11, 32
-    )
+    mass = widths * np.exp(responses.response_logp(bsl_observers(BSL_FREE), grid[1], grid[0], cell)).reshape(2, 11, 32)
     grid[2] = 500 / 11 * mass / mass.sum(axis=-1, keepdims=True)
     return grid
 

@@ -149,9 +149,7 @@ def compare_bsl(wide: bool) -> str:
         lambda p, effort: theirs(with_mixtures(p), effort),
         weights,
     )
-    times = race(
-        compiled_bsl(), points, lambda p: weights @ theirs(p, effort), list(map(with_mixtures, points))
-    )
+    times = race(compiled_bsl(), points, lambda p: weights @ theirs(p, effort), list(map(with_mixtures, points)))
     return f"{times} {accuracy}"
 
 
@@ -160,7 +158,5 @@ def main() -> None:
     for wide, region in ((False, "near"), (True, "wide")):
         for levels, stimuli in ((None, "jittered"), (6, "6 levels")):
             for count in (200, 2_000, 20_000):
-                print(
-                    f"{f'{region}: {count:,} {stimuli}':30}", compare_trials(count, levels, wide), flush=True
-                )
+                print(f"{f'{region}: {count:,} {stimuli}':30}", compare_trials(count, levels, wide), flush=True)
         print(f"{f'{region}: BSL design':30}", compare_bsl(wide), flush=True)

@@ -50,9 +50,7 @@ def _decimal_mark(table: pd.DataFrame, doubt_points: bool) -> str:
         for name in names:
             cells = table[name]
             plain = {mark: cells.str.fullmatch(_written_with(mark, grouped=False)) for mark in ".,"}
-            fits = {
-                mark: plain[mark] | cells.str.fullmatch(_written_with(mark, grouped=True)) for mark in ".,"
-            }
+            fits = {mark: plain[mark] | cells.str.fullmatch(_written_with(mark, grouped=True)) for mark in ".,"}
             for mark, other in _OTHER_MARK.items():
                 proof = fits[mark] & ~fits[other]
                 _note_first(proofs, mark, cells[proof])

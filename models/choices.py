@@ -6,15 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesobs.models.columns import (
-    MISSING_NUMBERS,
-    as_number,
-    group_codes,
-    listing,
-    name_key,
-    row_name,
-    spellings,
-)
+from bayesobs.models.columns import MISSING_NUMBERS, as_number, group_codes, listing, name_key, row_name, spellings
 
 _KNOWN: dict[float | str, float] = {0.0: 0.0, 1.0: 1.0, "first": 0.0, "second": 1.0}
 _DECLARE = "choice_coding=(value_for_first, value_for_second)"
@@ -27,9 +19,7 @@ def read_choices(table: pd.DataFrame, coding: Sequence[object] | None) -> tuple[
     choice = np.array([meanings.get(_answer(text), np.nan) for text in texts])[codes]
     missing = np.array([name_key(text) in MISSING_NUMBERS for text in texts])[codes] & np.isnan(choice)
     if coding is None:
-        _require_known_coding(
-            table, choice, missing, [t for t in texts if name_key(t) not in MISSING_NUMBERS]
-        )
+        _require_known_coding(table, choice, missing, [t for t in texts if name_key(t) not in MISSING_NUMBERS])
     return choice, missing
 
 
@@ -47,9 +37,7 @@ def _declared(coding: Sequence[object]) -> dict[float | str, float]:
     return {_answer(coding[0]): 0.0, _answer(coding[1]): 1.0}
 
 
-def _require_known_coding(
-    table: pd.DataFrame, choice: np.ndarray, missing: np.ndarray, texts: list[str]
-) -> None:
+def _require_known_coding(table: pd.DataFrame, choice: np.ndarray, missing: np.ndarray, texts: list[str]) -> None:
     if texts and all(as_number(text) == 1 for text in texts):
         raise ValueError(
             "Column 'choice' holds only 1, which means the second stimulus if coded 0/1 and the first if "

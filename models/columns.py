@@ -137,11 +137,7 @@ def levels(table: pd.DataFrame, column: str) -> tuple[np.ndarray, np.ndarray]:
     """
     cells = table[find_column(table, column)]
     categorical = isinstance(cells.dtype, pd.CategoricalDtype)
-    if cells.dtype == object and types.infer_dtype(cells) not in (
-        "integer",
-        "floating",
-        "mixed-integer-float",
-    ):
+    if cells.dtype == object and types.infer_dtype(cells) not in ("integer", "floating", "mixed-integer-float"):
         cells = cells.astype("string")  # Hashing alone would merge True with 1.
     codes, distinct = pd.factorize(cells, sort=categorical)
     if types.is_float_dtype(distinct):

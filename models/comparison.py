@@ -20,14 +20,7 @@ from bayesobs.models.comparison_noise import (
     rough_noise,
     typical_difference,
 )
-from bayesobs.models.comparison_task import (
-    INTERVALS,
-    STATISTICS,
-    ComparisonTask,
-    FullTask,
-    MemoryTask,
-    TwoToneTask,
-)
+from bayesobs.models.comparison_task import INTERVALS, STATISTICS, ComparisonTask, FullTask, MemoryTask, TwoToneTask
 from bayesobs.models.components import positive_range, require
 from bayesobs.models.declare import Declarer, as_param, check_names, is_number
 from bayesobs.models.estimation import typical_mapping, units_of
@@ -122,9 +115,7 @@ class ComparisonModel(Model):
         return super()._heading().replace(":", f" ({self.observer} observer):", 1)
 
 
-def _checked_arguments(
-    observer: Any, parameters: Table[str, Any], options: Table[str, Any]
-) -> dict[str, Any]:
+def _checked_arguments(observer: Any, parameters: Table[str, Any], options: Table[str, Any]) -> dict[str, Any]:
     """Those that were given, provided that the observer has them."""
     if not isinstance(observer, str) or observer not in OBSERVERS:
         raise ValueError(f"observer must be one of {listing(OBSERVERS)}, not {observer!r}.")
@@ -205,9 +196,7 @@ def declare_statistic(
     if name.endswith("mean") or typical.max() > 0:
         kind = replace(kind, centre=float(typical.mean()))
     if is_number(spec) or isinstance(spec, Fixed):
-        return (
-            Fixed.at(name, spec) if spec == math.inf and name.endswith("sd") else declarer(name, spec, kind)
-        )
+        return Fixed.at(name, spec) if spec == math.inf and name.endswith("sd") else declarer(name, spec, kind)
     param = as_param(name, spec)
     named = {word.casefold() for word in re.findall(r"\w+", param.formula or "")}
     by = columns_of(declarer.table, param.by, f"`by` of {name}")
@@ -256,9 +245,7 @@ def _full(
     declared += declare_response(declarer, given)
     lattice = {name: given.get(name) for name in _LATTICE}
     noise = rough_noise(table, *internal)
-    declared += declare_priors(
-        declarer, INTERVALS, mapping, noise, _information, prior_by=prior_by, **lattice
-    )
+    declared += declare_priors(declarer, INTERVALS, mapping, noise, _information, prior_by=prior_by, **lattice)
     return FullTask(span, (), log_scale, refinement), table, declared
 
 

@@ -60,9 +60,7 @@ class ComparisonCondition:
 
     def __post_init__(self) -> None:
         if not isinstance(self.observer, ComparisonObserver | TwoToneObserver):
-            raise ValueError(
-                f"observer must be a ComparisonObserver or a TwoToneObserver, not {self.observer!r}."
-            )
+            raise ValueError(f"observer must be a ComparisonObserver or a TwoToneObserver, not {self.observer!r}.")
         first, second = (values.ravel() for values in pair_of(first=self.first, second=self.second))
         if not 0 < len(first) <= MAX_STIMULI:
             raise ValueError(f"first and second must make 1 to {MAX_STIMULI:,} pairs, not {len(first):,}.")
@@ -160,17 +158,13 @@ def _full(
     (span,), cells, each = spans, table.drop_duplicates("condition"), list(observers.values())
     hyperpriors = paper_hyperpriors(span[1]) if assumptions.protocol == "paper" else {}
     declarer = Declarer(cells, units_of(span))
-    references = dict(
-        zip(MAPPING, np.array([[o.mapping.scale, o.mapping.exponent] for o in each]).T, strict=True)
-    )
+    references = dict(zip(MAPPING, np.array([[o.mapping.scale, o.mapping.exponent] for o in each]).T, strict=True))
     free = _FREE | ({"mapping_exponent"} if hyperpriors else set())
     declared = [declarer(*pair) for pair in assumptions.specs(cells, references, free, hyperpriors).items()]
     mapping = typical_mapping(declarer, span, declared)
     difference = typical_difference(*mapping(table[list(INTERVALS)].to_numpy()).T)
     declarer = replace(declarer, units={**declarer.units, "difference": difference})
-    more, reference = _noise_and_response(
-        declarer, each, table, assumptions, hyperpriors, float(mapping.weber_unit())
-    )
+    more, reference = _noise_and_response(declarer, each, table, assumptions, hyperpriors, float(mapping.weber_unit()))
     priors = {name: observer.prior for name, observer in observers.items()}
     declared += more + assumptions.declare_priors(declarer, priors, mapping, hyperpriors)
     references[WEIGHTS] = np.array([prior.weights for prior in priors.values()])
@@ -202,9 +196,7 @@ def _noise_and_response(
     else:
         plain |= {common: np.hypot(*sds) / math.sqrt(2.0) / units, "noise_ratio": sds[0] / sds[1]}
     if assumptions.mentions(*{"noise_sd", "noise_ratio", common}.difference(plain, by_interval)):
-        raise ValueError(
-            "The noise is named in two ways. Use first_sd and second_sd, noise_sd or weber_fraction."
-        )
+        raise ValueError("The noise is named in two ways. Use first_sd and second_sd, noise_sd or weber_fraction.")
     assumed = np.array([getattr(o, "sds", [0.0] * 4) for o in observers]).T
     if (assumed[:2] != assumed[2:]).any() or assumptions.mentions("likelihood_sd"):
         by_interval["likelihood_sd"] = assumed[2:].ravel()

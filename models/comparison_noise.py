@@ -83,12 +83,7 @@ def interval_conditions(table: pd.DataFrame) -> list[str]:
         labels = pd.concat(pair, ignore_index=True).astype(str)
         renames = labels.nunique() == stimuli.nunique() == labels.groupby(stimuli).nunique().sum()
         varies = max(half.nunique() for half in pair) > 1
-        if (
-            varies
-            and labels.nunique() <= _MOST_CONDITIONS
-            and not renames
-            and name_key(name) not in CANONICAL
-        ):
+        if varies and labels.nunique() <= _MOST_CONDITIONS and not renames and name_key(name) not in CANONICAL:
             found.append(name)
     return found
 

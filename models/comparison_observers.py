@@ -97,9 +97,7 @@ class ComparisonObserver:
         data, order = [s1.ravel(), s2.ravel(), np.zeros(s1.size)], np.lexsort([s2.ravel(), s1.ravel()])
         logp, _ = run(choice_logp, [row], [*self.mapping.stimulus_range, 1.0], data, order, [0, s1.size])
         if np.isnan(logp).any():
-            raise ValueError(
-                "The observer cannot be evaluated at these stimuli: they span too many noise SDs."
-            )
+            raise ValueError("The observer cannot be evaluated at these stimuli: they span too many noise SDs.")
         return np.exp(logp.reshape(s1.shape)).clip(max=1.0)
 
     def simulate(self, first: ArrayLike, second: ArrayLike, *, seed: Seed = None) -> pd.DataFrame:

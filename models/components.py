@@ -20,9 +20,7 @@ from bayesobs.ops.responses import PAPER_REACH
 from bayesobs.ops.shapes import check_moments, unit_mixtures
 
 
-def require(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False
-) -> None:
+def require(name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> None:
     """Refuse anything but a finite number from `low` (or `above` it) to `high`."""
     if isinstance(value, np.ndarray) and value.ndim == 0:
         value = value.item()
@@ -99,9 +97,7 @@ class Mapping:
         if not np.isfinite(given).all() or (not inverse and (given < 0).any()):
             raise ValueError("The mapping takes finite values, and no negative stimulus.")
         parameters = np.array([self.scale]), np.array([self.exponent])
-        return map_values(*parameters, *self.stimulus_range, given.reshape(1, -1), inverse).reshape(
-            2, *given.shape
-        )
+        return map_values(*parameters, *self.stimulus_range, given.reshape(1, -1), inverse).reshape(2, *given.shape)
 
     def __call__(self, stimulus: ArrayLike) -> Floats:
         return self._map(stimulus, inverse=False)[0]
@@ -174,12 +170,7 @@ class Shape:
 
     @classmethod
     def from_weber(
-        cls,
-        fraction: float,
-        mapping: Mapping,
-        stimulus: float | None = None,
-        skew: float = 0.0,
-        kurtosis: float = 0.0,
+        cls, fraction: float, mapping: Mapping, stimulus: float | None = None, skew: float = 0.0, kurtosis: float = 0.0
     ) -> Self:
         """The noise with this Weber fraction at `stimulus`, by default the geometric mean of the range."""
         require("The Weber fraction", fraction, 0.0, above=True)
@@ -227,9 +218,7 @@ class LatticePrior(_EqualByValue):
         The lattice lies in the space of `mapping`, which should be the observer's: logarithmic by default.
         """
         if not (isinstance(components, Integral) and 2 <= components <= MAX_COMPONENTS):
-            raise ValueError(
-                f"components must be a whole number from 2 to {MAX_COMPONENTS}, not {components!r}."
-            )
+            raise ValueError(f"components must be a whole number from 2 to {MAX_COMPONENTS}, not {components!r}.")
         mapping = Mapping(range) if mapping is None else mapping
         if not isinstance(mapping, Mapping):
             raise ValueError(f"mapping must be a Mapping, not {mapping!r}.")
@@ -238,18 +227,11 @@ class LatticePrior(_EqualByValue):
         t = np.linspace(means[0], means[-1], 40 * components)
         t = t[mapping.inverse(t) > 0]
         stimuli = mapping.inverse(t)
-        if not callable(density) or (values := numbers("density", density(stimuli))).shape not in (
-            (),
-            t.shape,
-        ):
-            raise ValueError(
-                "density must be a function that gives one value for each of an array of stimuli."
-            )
+        if not callable(density) or (values := numbers("density", density(stimuli))).shape not in ((), t.shape):
+            raise ValueError("density must be a function that gives one value for each of an array of stimuli.")
         target = values / mapping.slope(stimuli)
         if not (np.isfinite(target).all() and target.min() >= 0 and target.max() > 0):
-            raise ValueError(
-                "density must be finite and not negative over the lattice, and somewhere positive."
-            )
+            raise ValueError("density must be finite and not negative over the lattice, and somewhere positive.")
         basis = norm.pdf(t[:, None], means, spacing)
         return cls(nnls(basis, target / target.max(), maxiter=100 * components)[0], range, margin)
 

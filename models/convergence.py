@@ -6,8 +6,12 @@ from typing import Self
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
+from scipy import fft, special
+
+from bayesobs.ops.jit import Floats
 
 MAX_R_HAT, MIN_ESS, MAX_DIVERGENT = 1.01, 400, 0.01
+_SUSPECTS, _AT_ONCE = 6, 64
 
 
 class ConvergenceWarning(UserWarning):
@@ -27,16 +31,11 @@ class Convergence:
     @classmethod
     def of(cls, posterior: xr.Dataset, diverging: xr.DataArray) -> Self:
         r_hat, ess = (-np.inf, ""), (np.inf, "")
-        for name, variable in posterior.items():
-            values = np.moveaxis(variable.values.reshape(*variable.shape[:2], -1), 2, 0)
-            values = values[np.ptp(values, axis=(1, 2)) != 0]
-            if values.shape[2] < 4 or not len(values):
-                continue
+        for name, values in _suspects(posterior):
             # One chain can still disagree with itself.
-            halves = values if values.shape[1] > 1 else values[..., : values.shape[2] // 2 * 2]
-            halves = halves.reshape(len(values), max(values.shape[1], 2), -1)
-            r_hat = max(r_hat, (float(np.nan_to_num(array_stats.rhat(halves), nan=np.inf).max()), str(name)))
-            ess = min(ess, (float(np.nan_to_num(array_stats.ess(values, method="bulk")).min()), str(name)))
+            halves = values if len(values) > 1 else values[:, : values.size // 2 * 2].reshape(2, -1)
+            r_hat = max(r_hat, (float(np.nan_to_num(array_stats.rhat(halves), nan=np.inf)), name))
+            ess = min(ess, (float(np.nan_to_num(array_stats.ess(values, method="bulk"))), name))
         if not ess[1]:
             r_hat, ess = (np.inf, "every variable"), (0.0, "every variable")
         return cls(*r_hat, *ess, float(diverging.mean()))
@@ -58,10 +57,37 @@ class Convergence:
         return [words for failed, words in checks if failed]
 
 
-def may_have_mixed(points: np.ndarray, suspects: int = 10) -> bool:
-    """A quick test of draws of shape (chains, draws, variables): only those whose batch means vary most."""
-    chains, length, _ = points.shape
-    batches = points[:, : length // 10 * 10].reshape(chains * 10, length // 10, -1).mean(axis=1)
-    slowest = np.argsort(batches.var(axis=0) / points.var(axis=(0, 1)).clip(1e-300))[-suspects:]
-    draws = xr.Dataset({"point": (("chain", "draw", "variable"), points[:, :, slowest])})
-    return Convergence.of(draws, xr.DataArray(0.0)).mixed
+def may_have_mixed(points: Floats) -> bool:
+    """A first test, of the sampler's own coordinates, of shape (chains, draws, variables)."""
+    return Convergence.of(xr.Dataset({"point": (("chain", "draw", "index"), points)}), xr.DataArray(0.0)).mixed
+
+
+def _suspects(posterior: xr.Dataset) -> list[tuple[str, Floats]]:
+    """The few scalars that may have the worst figures. ArviZ takes milliseconds for each, and there may be 10⁴."""
+    found, scores = [], []
+    for name, variable in posterior.items():
+        values = np.moveaxis(variable.values.reshape(*variable.shape[:2], -1), 2, 0)
+        varying = np.flatnonzero(np.ptp(values, axis=(1, 2)) != 0) if values.shape[2] >= 4 else np.empty(0, int)
+        found += [(str(name), values[i]) for i in varying]
+        scores += [_badness(values[varying[i : i + _AT_ONCE]]) for i in range(0, len(varying), _AT_ONCE)]
+    return [found[i] for i in np.unique(np.hstack(scores).argsort()[:, -_SUSPECTS:])] if found else []
+
+
+def _badness(values: Floats) -> Floats:
+    """Two rows, which rank (variables, chains, draws) nearly as R-hat and the autocorrelation time do."""
+    half = values.shape[2] // 2
+    split = np.concatenate([values[:, :, :half], values[:, :, -half:]], axis=1)
+    bulk = _normal_scores(split)
+    folded = _normal_scores(np.abs(split - np.median(split, axis=(1, 2), keepdims=True)))
+    between = bulk.mean(axis=2).var(axis=1, ddof=1)
+    spectrum = np.abs(fft.rfft(bulk - bulk.mean(axis=2, keepdims=True), 2 * half)) ** 2
+    correlation = fft.irfft(spectrum.mean(axis=1))[:, : half // 2 * 2] / half + between[:, None]
+    pairs = np.minimum.accumulate(correlation[:, ::2] + correlation[:, 1::2], axis=1)
+    return np.array([np.maximum(between, folded.mean(axis=2).var(axis=1, ddof=1)), pairs.clip(0).sum(axis=1)])
+
+
+def _normal_scores(values: Floats) -> Floats:
+    order = values.reshape(len(values), -1).argsort()
+    scores = np.empty(order.shape, np.float32)
+    np.put_along_axis(scores, order, special.ndtri((np.arange(order.shape[1]) + 0.5) / order.shape[1]), axis=1)
+    return scores.reshape(values.shape)

@@ -42,9 +42,7 @@ def as_param(name: str, spec: Any) -> Param:
         return Param()
     param = Param(spec) if isinstance(spec, str) else Param(hyperprior=spec) if is_symbolic(spec) else spec
     if not isinstance(param, Param) or not isinstance(param.formula, str | None):
-        raise ValueError(
-            f"{name} must be a number, a PyMC distribution, a formula, 'free' or a Param, not {spec!r}."
-        )
+        raise ValueError(f"{name} must be a number, a PyMC distribution, a formula, 'free' or a Param, not {spec!r}.")
     for distribution in param.hyperprior, param.effects, param.sd:
         if distribution is not None:
             check_distribution(name, distribution)

@@ -21,8 +21,8 @@ from bayesobs.ops.jit import Floats
 from bayesobs.ops.recording import Tape, Unrecordable, record
 
 POINT = "point"
-# Graphs that run a few times are not worth compiling.
-_INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
+# Graphs that run a few times are not worth compiling, or even rewriting.
+INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="merge")
 
 
 class Density:
@@ -31,7 +31,7 @@ class Density:
     def __init__(self, model: pm.Model) -> None:
         self.model = model
         unconstrained = [_unconstrained(model, variable) for variable in model.free_RVs]
-        self._draw = pm.compile([], unconstrained, mode=_INTERPRETED, random_seed=0, on_unused_input="ignore")
+        self._draw = pm.compile([], unconstrained, mode=INTERPRETED, random_seed=0, on_unused_input="ignore")
         self._typical = [self._draw() for _ in range(41)]
         self.shapes = {v.name: np.shape(x) for v, x in zip(model.free_RVs, self._typical[0], strict=True)}
         self.size = sum(map(math.prod, self.shapes.values()))
@@ -104,7 +104,7 @@ class Density:
         model, point, points = self.model, pt.vector(), pt.matrix()
         named = model.replace_rvs_by_values(model.free_RVs + model.deterministics)
         one = graph_replace(named, self._values(point), strict=False)
-        return pytensor.function([points], vectorize_graph(one, {point: points}), mode=_INTERPRETED)
+        return pytensor.function([points], vectorize_graph(one, {point: points}), mode=INTERPRETED)
 
     def variables(self, points: Floats) -> xr.Dataset:
         """The model's named variables at points of shape (chains, draws, size)."""
@@ -113,9 +113,7 @@ class Density:
         chunks = [self._expand(flat[start : start + step]) for start in range(0, len(flat), step)]
         names = [variable.name for variable in self.model.free_RVs + self.model.deterministics]
         values = {name: np.concatenate([chunk[i] for chunk in chunks]) for i, name in enumerate(names)}
-        return labelled(
-            self.model, {n: v.reshape(*points.shape[:2], *v.shape[1:]) for n, v in values.items()}
-        )
+        return labelled(self.model, {n: v.reshape(*points.shape[:2], *v.shape[1:]) for n, v in values.items()})
 
 
 def labelled(model: pm.Model, values: dict[str, Floats]) -> xr.Dataset:
@@ -123,9 +121,7 @@ def labelled(model: pm.Model, values: dict[str, Floats]) -> xr.Dataset:
     names = sorted(values, key=lambda name: name.endswith("_raw"))
     dims = {name: ("chain", "draw", *model.named_vars_to_dims.get(name, ())) for name in names}
     dataset = xr.Dataset({name: (dims[name], values[name]) for name in names})
-    return dataset.assign_coords(
-        {d: np.array(model.coords.get(d, range(n))) for d, n in dataset.sizes.items()}
-    )
+    return dataset.assign_coords({d: np.array(model.coords.get(d, range(n))) for d, n in dataset.sizes.items()})
 
 
 def _unconstrained(model: pm.Model, variable: Any) -> Any:

@@ -113,9 +113,7 @@ class Design(Model):
         **parameters: Any,
     ) -> None:
         self.conditions = _checked(conditions)
-        self.assumptions = Assumptions(
-            known, shared, per_condition, protocol, window, prior_by, refinement, parameters
-        )
+        self.assumptions = Assumptions(known, shared, per_condition, protocol, window, prior_by, refinement, parameters)
         table = _table(self.conditions)
         task, declared, self.reference = self._kind.declare(self.conditions, table, self.assumptions)
         super().__init__(task, table, declared, {})
@@ -175,9 +173,7 @@ class Design(Model):
         if missing := [name for name in needed if name not in getattr(trials, "columns", ())]:
             raise ValueError(f"The trials have no column {missing[0]!r}.")
         table = trials.reset_index(drop=True).assign(row=np.arange(len(trials)))
-        return Model(
-            self.task, table, list(self.declared.values()), {"missed": int(table[measured[-1]].isna().sum())}
-        )
+        return Model(self.task, table, list(self.declared.values()), {"missed": int(table[measured[-1]].isna().sum())})
 
     def reconstruction_error(self, draws: xr.DataTree | xr.Dataset | Floats) -> xr.DataArray:
         """Of each draw's priors: of a result, of a posterior, or of points of `density`, one in each row."""
@@ -237,9 +233,7 @@ def _table(conditions: Mapping[str, AnyCondition]) -> pd.DataFrame:
         ):
             raise ValueError(f"The labels of {host!r} must be a dict of texts or numbers, not {labels!r}.")
         if taken := [key for key in labels if key.casefold() in (*_OWN_COLUMNS, *rows)]:
-            raise ValueError(
-                f"The labels of {host!r} cannot include {taken[0]!r}, which a design uses itself."
-            )
+            raise ValueError(f"The labels of {host!r} cannot include {taken[0]!r}, which a design uses itself.")
         first = first or host
         if odd := set(labels) ^ set(conditions[first].labels):
             raise ValueError(f"Only one of {first!r} and {host!r} has {min(odd)!r} among its labels.")

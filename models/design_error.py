@@ -18,8 +18,7 @@ def as_reference(fitted: Fitted, reference: xr.Dataset) -> Fitted:
     other = copy.copy(fitted)
     other.draws = reference.expand_dims(chain=[0], draw=[0])
     other.sources = {
-        name: replace(source, fixed=None) if name in reference else source
-        for name, source in fitted.sources.items()
+        name: replace(source, fixed=None) if name in reference else source for name, source in fitted.sources.items()
     }
     return other
 

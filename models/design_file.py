@@ -26,12 +26,7 @@ _SECTIONS = ("format", "observer", "analysis", "conditions", "designs", "plan")
 _OBSERVER = ("prior", *(name for name in PARAMETER_NAMES if name != "prior_weights"))
 _CONDITION = ("stimuli", "trials", "frequencies", "labels", "control")
 _ANALYSIS = ("known", "shared", "per_condition", "protocol", "window", "prior_by", "refinement", "parameters")
-_PRIOR_KEYS = {
-    "uniform": (),
-    "normal": ("mean", "sd"),
-    "power_law": ("power", "knee"),
-    "lattice": ("weights",),
-}
+_PRIOR_KEYS = {"uniform": (), "normal": ("mean", "sd"), "power_law": ("power", "knee"), "lattice": ("weights",)}
 
 
 def read_designs(path: str | os.PathLike[str]) -> dict[str, Design]:
@@ -86,6 +81,7 @@ def designs_of(document: Table, name: str = "design") -> dict[str, Design]:
     for label, given in _named(document, "conditions").items():
         with within(f"[conditions.{label}]"):
             checked_table(given, (*_CONDITION, *_OBSERVER), ["stimuli"])
+            _numbers("frequencies", given.get("frequencies", []))
             conditions[label] = given | {"stimuli": _stimuli(given["stimuli"])}
     # One range for the whole file, so that every design has the same observer.
     shown = np.concatenate([condition["stimuli"] for condition in conditions.values()])
@@ -111,7 +107,7 @@ def _named(document: Table, section: str) -> Table:
 
 def _design(given: Table, observer: Table, analysis: Table, conditions: Table) -> Design:
     names = given.get("conditions", list(conditions))
-    if not isinstance(names, list) or len(set(map(str, names))) != len(names):
+    if not isinstance(names, list) or len({n for n in names if isinstance(n, str)}) != len(names):
         raise ValueError(f"conditions must be a list of different names, not {names!r}.")
     check_names(names, conditions, "condition")
     with within("trials"):
@@ -128,9 +124,7 @@ def _design(given: Table, observer: Table, analysis: Table, conditions: Table) -
             checked_table(own, None, ["trials", "prior"])
             has_own_prior = "prior" in conditions[name]
             span = (own["stimuli"].min(), own["stimuli"].max()) if has_own_prior else own["stimulus_range"]
-            built[name] = Condition(
-                _observer(own, span), **{key: own[key] for key in _CONDITION if key in own}
-            )
+            built[name] = Condition(_observer(own, span), **{key: own[key] for key in _CONDITION if key in own})
     options = {key: value for key, value in (analysis | given).items() if key in _ANALYSIS}
     with within("parameters"):
         specs = checked_table(options.pop("parameters", {}), PARAMETER_NAMES)
@@ -194,9 +188,7 @@ def _observer(given: Table, prior_range: Any) -> Observer:
         prior,
         shape("loss", Shape(1.0)),
         shape("likelihood", noise) if any(key.startswith("likelihood") for key in given) else None,
-        ReportNoise(
-            **{key.removeprefix("report_"): given[key] for key in given if key.startswith("report_")}
-        ),
+        ReportNoise(**{key.removeprefix("report_"): given[key] for key in given if key.startswith("report_")}),
         given.get("lapse", 0.0),
         given.get("outlier", 0.0),
         mapping_of("loss") if {"loss_scale", "loss_exponent"} & set(given) else None,
@@ -220,9 +212,7 @@ def _prior(given: Any, default_range: Any, mapping: Mapping) -> LatticePrior | N
     require(needed[1], second := given[needed[1]], 0.0, above=True)
 
     def density(s: Floats) -> Floats:
-        return (
-            np.exp(-0.5 * ((s - first) / second) ** 2) if kind == "normal" else (s**2 + second**2) ** -first
-        )
+        return np.exp(-0.5 * ((s - first) / second) ** 2) if kind == "normal" else (s**2 + second**2) ** -first
 
     return LatticePrior.from_density(density, span, mapping, **lattice)
 

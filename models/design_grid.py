@@ -111,9 +111,7 @@ def _closeness(observer: Observer, stimuli: Floats) -> tuple[Callable[[Floats], 
     if observer.response_pdf(report.shift, stimuli[0]) * narrowest > 10 * _TAIL and narrowest < sds.min():
         means, sds = np.append(means, report.shift), np.append(sds, narrowest)
     # Overlapping stimuli share their responses.
-    crowding = (
-        ((1.0 + ((means[:, None] - means) / (_CORE * sds)) ** 2) * (sds / sds[:, None]) ** 2) ** -2
-    ).sum(1)
+    crowding = (((1.0 + ((means[:, None] - means) / (_CORE * sds)) ** 2) * (sds / sds[:, None]) ** 2) ** -2).sum(1)
 
     def closeness(responses: Floats) -> Floats:
         spreads = sds**2 + ((responses[:, None] - means) / _CORE) ** 2

@@ -70,9 +70,7 @@ def _choice_logp(choice: Any, rows: Any, settings: Any, stimuli: Any, *arranged:
     return apply(two_tone_logp, rows, settings, pt.concatenate([stimuli, choice[None]]), *arranged)
 
 
-def _draw_choices(
-    rng: np.random.Generator, rows: Floats, settings: Floats, stimuli: Floats, *arranged: Any
-) -> Any:
+def _draw_choices(rng: np.random.Generator, rows: Floats, settings: Floats, stimuli: Floats, *arranged: Any) -> Any:
     data = np.vstack([stimuli, np.ones(stimuli.shape[1])])
     p_second = _finite(np.exp(apply(two_tone_logp, rows, settings, data, *arranged)))
     return rng.random(len(p_second)) < p_second

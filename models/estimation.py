@@ -101,9 +101,7 @@ def units_of(span: tuple[float, float]) -> dict[str, float]:
     return {"stimulus": math.sqrt(span[0] * span[1]), "internal": 2.0 / math.log(span[1] / span[0])}
 
 
-def declare_observer(
-    declarer: Declarer, given: Table[str, Any], loss_space: str | None = None
-) -> list[Declaration]:
+def declare_observer(declarer: Declarer, given: Table[str, Any], loss_space: str | None = None) -> list[Declaration]:
     """Every parameter but the prior's."""
     given = {name: spec for name, spec in given.items() if spec is not None}
     if {"noise_sd", "weber_fraction"} <= set(given):
@@ -116,11 +114,7 @@ def declare_observer(
         )
     if loss_space == "task":
         given["loss_scale"] = math.inf
-    names = [
-        "mapping_scale",
-        "mapping_exponent",
-        "weber_fraction" if "weber_fraction" in given else "noise_sd",
-    ]
+    names = ["mapping_scale", "mapping_exponent", "weber_fraction" if "weber_fraction" in given else "noise_sd"]
     names += ["likelihood_sd"] * ("likelihood_sd" in given) + ["loss_sd"]
     names += ["loss_scale", "loss_exponent"] * (own_space or loss_space in ("task", "free"))
     declared = [declarer(name, given.get(name)) for name in names]
@@ -143,9 +137,7 @@ def _require_report_noise(fixed: dict[str, Any]) -> None:
         raise ValueError("report_sd and report_weber cannot both be 0: responses would have no density.")
 
 
-def typical_mapping(
-    declarer: Declarer, span: tuple[float, float], declared: Sequence[Declaration]
-) -> Mapping:
+def typical_mapping(declarer: Declarer, span: tuple[float, float], declared: Sequence[Declaration]) -> Mapping:
     """The mapping where it is fixed, and otherwise the middle of its default hyperprior."""
     fixed = {d.source.name: float(np.median(d.source.fixed)) for d in declared if d.source.fixed}
     scale = fixed.get("mapping_scale", declarer.kind("mapping_scale").centre)

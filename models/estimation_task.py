@@ -71,9 +71,7 @@ class EstimationTask:
     def settings(self) -> Floats:
         noise, likelihood, loss = (1 + self._shaped(stem) for stem in _STEMS)
         has = "prior_weights" in self.parameters, "loss_scale" in self.parameters
-        return np.array(
-            layout.Structure(*self.stimulus_range, noise, likelihood, loss, *has, self.refinement)
-        )
+        return np.array(layout.Structure(*self.stimulus_range, noise, likelihood, loss, *has, self.refinement))
 
     def observers(self, gathered: Any, settings: Any) -> responses.Observers:
         """Turn Weber fractions into SDs, and moments into mixtures."""
@@ -100,9 +98,7 @@ class EstimationTask:
     def inputs(self, table: pd.DataFrame, cell: Ints, n_cells: int) -> tuple[Any, ...]:
         stimulus = table["stimulus"].to_numpy(float)
         response = table["response"].to_numpy(float) if "response" in table else None
-        order, starts = responses.arrange(
-            responses.Observers(np.empty((n_cells, 0)), None), cell, stimulus, response
-        )
+        order, starts = responses.arrange(responses.Observers(np.empty((n_cells, 0)), None), cell, stimulus, response)
         return self.settings(), stimulus, order, starts
 
     def logp(self, outcome: Any, gathered: Any, *inputs: Any) -> Any:
@@ -131,9 +127,7 @@ class EstimationTask:
             unit = float(mapping.weber_unit()) if sd == "weber_fraction" else 1.0
             moments = one.get(skew, 0.0), one.get(kurtosis, 0.0)
             return Shape(
-                unit * one[sd],
-                moments[0],
-                kurtosis_from_tails(*moments) if "tails" in kurtosis else moments[1],
+                unit * one[sd], moments[0], kurtosis_from_tails(*moments) if "tails" in kurtosis else moments[1]
             )
 
         loss_mapping = None

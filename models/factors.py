@@ -101,9 +101,7 @@ class Grid:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
         factors = stored["factors"]
-        return cls(
-            tuple(Factor(f["dim"], tuple(f["columns"]), tuple(map(tuple, f["levels"]))) for f in factors)
-        )
+        return cls(tuple(Factor(f["dim"], tuple(f["columns"]), tuple(map(tuple, f["levels"]))) for f in factors))
 
     @property
     def columns(self) -> list[str]:

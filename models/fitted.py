@@ -22,7 +22,9 @@ from bayesobs.ops.jit import Floats
 
 FORMAT_VERSION = 1
 MAX_PREDICTIONS = 500_000_000
-TASKS: dict[str, Any] = {task.name: task for task in [EstimationTask, ControlledTask, TwoToneTask, MemoryTask, FullTask]}
+TASKS: dict[str, Any] = {
+    task.name: task for task in [EstimationTask, ControlledTask, TwoToneTask, MemoryTask, FullTask]
+}
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -34,9 +36,7 @@ class Fitted:
         if not isinstance(result, xr.DataTree) or found is None:
             raise ValueError("This is not a bayesobs result. Pass what `fit`, `identify` or `load` returned.")
         if found != FORMAT_VERSION:
-            raise ValueError(
-                f"This result has format {found}; this bayesobs reads {FORMAT_VERSION}. Upgrade it."
-            )
+            raise ValueError(f"This result has format {found}; this bayesobs reads {FORMAT_VERSION}. Upgrade it.")
         self.result, self.description = result, json.loads(result.attrs["model"])
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in self.description["task"].items()}
         self.task: Task = TASKS[fields.pop("name")](**fields)
@@ -84,9 +84,7 @@ class Fitted:
         """A source's values, of shape (draws, cells, width). Unseen subjects are drawn from the group."""
         source, frame = self.sources[column.source], column.view(cells)
         count, grid = len(next(iter(draws.values()))), source.grid
-        stored = (
-            np.array([source.fixed]) if source.fixed else draws[source.name].reshape(count, grid.size, -1)
-        )
+        stored = np.array([source.fixed]) if source.fixed else draws[source.name].reshape(count, grid.size, -1)
         unseen = np.zeros(len(frame), dtype=bool)
         if source.population and grid.columns[0] == "subject" and entropy is not None:
             unseen = grid.factors[0].locate(frame, strict=False) < 0
@@ -102,9 +100,7 @@ class Fitted:
             # Seeded by parameter and subject, so that every use of a parameter meets the same subject.
             rng = np.random.default_rng([*entropy, list(self.sources).index(source.name), code])
             recipe = smooth_prior if source.logged else regression
-            values[:, subject == code] = recipe.new_subject(
-                source, draws, frame[subject == code], rng.standard_normal
-            )
+            values[:, subject == code] = recipe.new_subject(source, draws, frame[subject == code], rng.standard_normal)
         return kernel_form(source, values)
 
     def _flat_draws(self) -> dict[str, Floats]:
@@ -113,16 +109,13 @@ class Fitted:
     def gathered(self, cells: pd.DataFrame, rng: np.random.Generator | None = None) -> Iterator[Floats]:
         """For each draw, the cells' parameters as the task takes them. Unseen subjects need `rng`."""
         flat, columns = self._flat_draws(), self.task.columns()
-        step = max(
-            1, _NUMBERS_AT_ONCE // (len(cells) * (len(columns) + self.draws.sizes.get("component", 0)))
-        )
+        step = max(1, _NUMBERS_AT_ONCE // (len(cells) * (len(columns) + self.draws.sizes.get("component", 0))))
         for start in range(0, self.count, step):
             draws = {name: values[start : start + step] for name, values in flat.items()}
             entropy = None if rng is None else [int(rng.integers(2**62))]
             shape = (min(step, self.count - start), len(cells), 1)
             blocks = [
-                self._values(c, cells, draws, entropy) if isinstance(c, Column) else np.full(shape, c)
-                for c in columns
+                self._values(c, cells, draws, entropy) if isinstance(c, Column) else np.full(shape, c) for c in columns
             ]
             yield from np.concatenate(blocks, axis=2)
 
@@ -143,9 +136,7 @@ class Fitted:
             values = values if i else np.empty((self.count, *one.shape))
             values[i] = one
         if not np.isfinite(values.min() + values.max()):
-            raise ValueError(
-                "The observer cannot be evaluated at these stimuli: they span too many noise SDs."
-            )
+            raise ValueError("The observer cannot be evaluated at these stimuli: they span too many noise SDs.")
         rows = answered["row"].to_numpy() if "row" in answered else np.arange(len(answered))
         coords = {"chain": self.draws["chain"], "draw": self.draws["draw"], "row": rows}
         dims = ("chain", "draw", *["moment"] * (values.ndim - 2), "row")

@@ -152,10 +152,7 @@ def _table(rows: Iterator[Row], found: _Header, *, ragged: bool) -> pd.DataFrame
                     "Look for a note, a line cut short, or a decimal comma in a comma-separated file."
                 )
             # Files joined end to end repeat their header, each perhaps after a byte-order mark.
-            if (
-                name_key(cells[0]).strip('\ufeff"') == keys[0]
-                and list(map(name_key, cells[1:named])) == keys[1:]
-            ):
+            if name_key(cells[0]).strip('\ufeff"') == keys[0] and list(map(name_key, cells[1:named])) == keys[1:]:
                 continue
             yield [line, *cells[:width], *[""] * (width - len(cells))]
 
@@ -176,6 +173,4 @@ def _require_no_summary(table: pd.DataFrame) -> None:
         position = int((cells != "").argmax())
         label = cells.iloc[position]
         if _SUMMARY.fullmatch(label) and (table.iloc[:, position] == label).sum() == 1:
-            raise ValueError(
-                f"line {line} starts with {label!r}, so it is a summary and no trial. Remove it."
-            )
+            raise ValueError(f"line {line} starts with {label!r}, so it is a summary and no trial. Remove it.")

@@ -48,33 +48,25 @@ def users_variable(
     model = pm.modelcontext(None)
     shape = tuple(len(model.coords[dim]) for dim in dims)
     if distribution.type.shape != shape[len(shape) - distribution.ndim :]:
-        raise ValueError(
-            f"The hyperprior of {name} has shape {distribution.type.shape}, but needs () or {shape}."
-        )
+        raise ValueError(f"The hyperprior of {name} has shape {distribution.type.shape}, but needs () or {shape}.")
     batch = shape[: len(shape) - distribution.owner.op.ndim_supp]
     copy = change_dist_size(distribution, batch)
     (least, most), (low, high) = _support(distribution), domain
     moving = isinstance(low, pt.TensorVariable)
     if distribution.owner.op.ndim_supp == 0 and (moving or least < low or most > high):
         if not moving and (most <= low or least >= high):
-            raise ValueError(
-                f"The hyperprior of {name} has no mass from {low:g} to {high:g}, where it must lie."
-            )
+            raise ValueError(f"The hyperprior of {name} has no mass from {low:g} to {high:g}, where it must lie.")
         ends = pt.maximum(low, least) if moving else max(low, least), min(high, most)
         lower, upper = (None if isinstance(end, float) and math.isinf(end) else end for end in ends)
         copy = pm.Truncated.dist(copy, lower=lower, upper=upper, size=batch)
     return model.register_rv(copy, name, dims=dims or None)
 
 
-def base_variable(
-    name: str, kind: Kind, hyperprior: Any, dims: tuple[str, ...], floor: Any = None
-) -> tuple[Any, Any]:
+def base_variable(name: str, kind: Kind, hyperprior: Any, dims: tuple[str, ...], floor: Any = None) -> tuple[Any, Any]:
     """A parameter, or its group average, on the natural scale and on the link's."""
     link = kind.link
     if hyperprior is not None:
-        natural = users_variable(
-            name, hyperprior, dims, kind.domain if floor is None else (floor, kind.domain[1])
-        )
+        natural = users_variable(name, hyperprior, dims, kind.domain if floor is None else (floor, kind.domain[1]))
         return natural, link.from_natural(natural)
     if link.bounds is not None:
         linked = pm.Normal(f"{name}_raw", dims=dims or None)
@@ -129,8 +121,4 @@ def describe_base(kind: Kind, hyperprior: Any) -> str:
 
 
 def describe_sd(hyperprior: Any, mean: float) -> str:
-    return (
-        f"Gamma(shape {_SD_SHAPE:g}, mean {mean:.3g})"
-        if hyperprior is None
-        else describe_distribution(hyperprior)
-    )
+    return f"Gamma(shape {_SD_SHAPE:g}, mean {mean:.3g})" if hyperprior is None else describe_distribution(hyperprior)

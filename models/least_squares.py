@@ -154,7 +154,5 @@ def _descend(surface: Surface, start: Floats, low: Floats, high: Floats) -> tupl
 
     options = {"ftol": 1e-13, "gtol": 1e-7, "maxiter": 200}
     bounds = optimize.Bounds(low, high)
-    result = optimize.minimize(
-        error_and_slope, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-    )
+    result = optimize.minimize(error_and_slope, start, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return result.x, float(result.fun)

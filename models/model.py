@@ -97,9 +97,7 @@ class Model:
         An interrupted run returns the draws made so far.
         """
         trace = self._sample(seed, **options)
-        return results.assemble(
-            self, trace.posterior, trace.stats, trace.notes, log_likelihood=log_likelihood
-        )
+        return results.assemble(self, trace.posterior, trace.stats, trace.notes, log_likelihood=log_likelihood)
 
     def _sample(self, seed: int | None, **options: Any) -> sampling.Trace:
         check_names(options, sampling.OPTIONS, "option")
@@ -120,9 +118,7 @@ class Model:
         answered = self.table[self.task.outcome].notna().to_numpy()
         outcomes = np.asarray(outcomes, dtype=float)
         if outcomes.shape != (answered.sum(),) or not np.isfinite(outcomes).all():
-            raise ValueError(
-                f"outcomes must be {answered.sum()} finite numbers, one for each answered trial."
-            )
+            raise ValueError(f"outcomes must be {answered.sum()} finite numbers, one for each answered trial.")
         other = copy.copy(self)
         other.table = self.table.copy()
         other.table.loc[answered, self.task.outcome] = outcomes

@@ -52,9 +52,7 @@ class Observer:
         kinds_wanted: dict[str, Any] = {part.name: part.type for part in fields(self)}
         for name, kind in kinds_wanted.items():
             if kind is not float and not isinstance(getattr(self, name), kind):
-                kinds = " or ".join(
-                    k.__name__.removesuffix("Type") for k in getattr(kind, "__args__", [kind])
-                )
+                kinds = " or ".join(k.__name__.removesuffix("Type") for k in getattr(kind, "__args__", [kind]))
                 raise ValueError(f"An observer's {name} must be a {kinds}, not {getattr(self, name)!r}.")
         require("lapse", self.lapse, 0.0, 1.0)
         require("outlier", self.outlier, 0.0, 1.0)
@@ -66,11 +64,7 @@ class Observer:
     def kernel_form(self) -> responses.Observers:
         """The observer as the functions of `bayesobs.ops` take it."""
         parts: dict[str, Any] = {f"report_{name}": value for name, value in vars(self.report).items()}
-        for name, shape in (
-            ("noise", self.noise),
-            ("likelihood", self.likelihood or self.noise),
-            ("loss", self.loss),
-        ):
+        for name, shape in (("noise", self.noise), ("likelihood", self.likelihood or self.noise), ("loss", self.loss)):
             parts[f"{name}_sd"], parts[f"{name}_shape"] = _kernel_shape(shape)
         if self.prior:
             parts |= {"prior_weights": self.prior.weights, "prior_range": self.prior.range}
@@ -98,9 +92,7 @@ class Observer:
     def response_logpdf(self, response: ArrayLike, stimulus: ArrayLike) -> Floats:
         """log p(response | stimulus). It does not fall below about −230."""
         if self.report.sd == self.report.weber == 0:
-            raise ValueError(
-                "A response density needs report noise: give ReportNoise a positive sd or weber."
-            )
+            raise ValueError("A response density needs report noise: give ReportNoise a positive sd or weber.")
         logp = responses.response_logp(self.kernel_form, response, stimulus)
         return _shaped(logp, np.broadcast_shapes(np.shape(response), np.shape(stimulus)))
 
@@ -116,13 +108,9 @@ class Observer:
     def simulate(self, stimuli: ArrayLike, seed: int | np.random.Generator | None = None) -> pd.DataFrame:
         """One trial for each stimulus, as a table that the models accept."""
         stimulus, order, starts = self._arranged(stimuli)
-        response = responses.arranged_draws(
-            self.kernel_form, np.random.default_rng(seed), stimulus, order, starts
-        )
+        response = responses.arranged_draws(self.kernel_form, np.random.default_rng(seed), stimulus, order, starts)
         trial = np.arange(1, len(stimulus) + 1)
-        return pd.DataFrame(
-            {"trial": trial, "stimulus": stimulus, "response": _shaped(response, stimulus.shape)}
-        )
+        return pd.DataFrame({"trial": trial, "stimulus": stimulus, "response": _shaped(response, stimulus.shape)})
 
     def _arranged(self, stimuli: ArrayLike) -> tuple[Any, ...]:
         stimulus = numbers("stimulus", stimuli).ravel()
@@ -131,9 +119,7 @@ class Observer:
 
 def _kernel_shape(shape: Shape | Mixture) -> tuple[float, Any]:
     if isinstance(shape, Shape):
-        return shape.sd, (
-            responses.GAUSSIAN if shape.skew == shape.kurtosis == 0 else (shape.skew, shape.kurtosis)
-        )
+        return shape.sd, (responses.GAUSSIAN if shape.skew == shape.kurtosis == 0 else (shape.skew, shape.kurtosis))
     used = shape.weights > 0
     return 1.0, np.concatenate([shape.weights[used], shape.means[used], shape.sds[used]])
 

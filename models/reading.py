@@ -8,14 +8,7 @@ import pandas as pd
 import pyarrow.parquet
 
 from bayesobs.models.cells import typed, with_decimal_points
-from bayesobs.models.columns import (
-    CANONICAL,
-    MEASUREMENTS,
-    listing,
-    name_key,
-    set_aside,
-    with_canonical_names,
-)
+from bayesobs.models.columns import CANONICAL, MEASUREMENTS, listing, name_key, set_aside, with_canonical_names
 from bayesobs.models.grids import text_grid, workbook_grid
 from bayesobs.models.trials import MAX_TRIALS
 

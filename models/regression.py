@@ -38,9 +38,7 @@ class Regression:
             population = {
                 "link": asdict(self.kind.link),
                 "grid": asdict(terms.population),
-                "loadings": {
-                    self._name(g, "sd"): g.loadings[terms.grid.size :].tolist() for g in terms.groups
-                },
+                "loadings": {self._name(g, "sd"): g.loadings[terms.grid.size :].tolist() for g in terms.groups},
             }
         return Source(self.kind.name, terms.grid, population=population)
 

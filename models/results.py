@@ -14,7 +14,7 @@ import xarray as xr
 from pandas.api import types
 from pytensor.graph import graph_replace
 
-from bayesobs.models.density import labelled
+from bayesobs.models.density import INTERPRETED, labelled
 from bayesobs.models.fitted import FORMAT_VERSION, Fitted
 from bayesobs.models.lattice import EXTENT
 from bayesobs.models.task_space import prior_density
@@ -78,21 +78,19 @@ def assemble(
     return xr.DataTree.from_dict(groups)
 
 
-def prior_result(
-    model: "Model", draws: int, seed: int | None, given: dict[Any, Any] | None = None
-) -> xr.DataTree:
+def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, Any] | None = None) -> xr.DataTree:
     """Draws from the hyperpriors. `given` puts constants in the place of some of the PyMC model's variables."""
     if not isinstance(draws, Integral) or draws < 1:
         raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
     outputs = graph_replace([given.get(v, v) for v in variables], given, strict=False) if given else variables
-    sample = pm.compile([], outputs, random_seed=int(rng.integers(2**62)), mode="FAST_COMPILE")
+    sample = pm.compile([], outputs, random_seed=int(rng.integers(2**62)), mode=INTERPRETED)
     columns = zip(*(sample() for _ in range(draws)), strict=True)
-    values = {
-        variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)
-    }
-    result = assemble(model, with_derived(model, labelled(pymc_model, values)), notes={"method": "hyperprior"}, group="prior")
+    values = {variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)}
+    result = assemble(
+        model, with_derived(model, labelled(pymc_model, values)), notes={"method": "hyperprior"}, group="prior"
+    )
     if "observed_data" in result.children:
         result["prior_predictive"] = Fitted(result).simulate(seed=rng).to_dataset(name=model.task.outcome)
     return result
@@ -104,9 +102,7 @@ def with_derived(model: "Model", draws: xr.Dataset) -> xr.Dataset:
     added = fitted.task.derived(fitted, False)
     if any(source.population for source in fitted.sources.values()):
         typical = fitted.task.derived(fitted, True)
-        added |= {
-            f"{n}_group": v for n, v in typical.items() if "subject" in set(added[n].dims) - set(v.dims)
-        }
+        added |= {f"{n}_group": v for n, v in typical.items() if "subject" in set(added[n].dims) - set(v.dims)}
     order = ["chain", "draw", "subject", *(d for source in fitted.sources.values() for d in source.grid.dims)]
     varying = {
         name: v.transpose(*(dim for dim in dict.fromkeys(order) if dim in v.dims), ...)
@@ -151,9 +147,7 @@ def _stored_table(model: "Model") -> xr.Dataset:
     wanted = {name.casefold() for name in (*task.stimuli, task.outcome, "subject", "block", "trial", *used)}
     columns = {name: ("row", _storable(table[name])) for name in table if str(name).casefold() in wanted}
     names = {name: name.replace("/", "_") for name in columns}
-    dataset = xr.Dataset(
-        {names[name]: values for name, values in columns.items()}, {"row": table["row"].to_numpy()}
-    )
+    dataset = xr.Dataset({names[name]: values for name, values in columns.items()}, {"row": table["row"].to_numpy()})
     return dataset.assign_attrs(columns=json.dumps({stored: name for name, stored in names.items()}))
 
 

@@ -172,10 +172,7 @@ class _Run:
     def _trace(self, raw: xr.DataTree, length: int, interrupted: bool = False) -> Trace:
         posterior = self.derive(self.density.variables(raw["posterior"][POINT].values[:, :length]))
         stats = xr.Dataset(
-            {
-                ours: (("chain", "draw"), raw["sample_stats"][name].values[:, :length])
-                for name, ours in _STATS.items()
-            },
+            {ours: (("chain", "draw"), raw["sample_stats"][name].values[:, :length]) for name, ours in _STATS.items()},
             {dim: posterior[dim] for dim in ("chain", "draw")},
         )
         convergence = Convergence.of(posterior, stats["diverging"])

@@ -57,7 +57,7 @@ def _guided_trend(
     index = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape)
     guess, sureness = (value[index] for value in guide.precision())
     lifted = guess + _PRECISION[2]
-    guess, sureness = (pt.log(lifted) - _PRECISION[0]) / _PRECISION[1], sureness * (_PRECISION[1] * lifted) ** 2
+    guess, sureness = ((pt.log(lifted) - _PRECISION[0]) / _PRECISION[1], sureness * (_PRECISION[1] * lifted) ** 2)
     z = hyperpriors.guided_normal(f"{prefix}_precision_raw", means[0], sd, guess, used * sureness, dims)
     guess, sureness = (value[index] for value in guide.tilt(_precision(z).ravel()[np.flatnonzero(used)]))
     unit = _tilt_sd(_precision(z))
@@ -166,7 +166,7 @@ class SmoothPrior:
         smooth = "smooth, roughness LogNormal(median {:g}, {:g})".format(*_ROUGHNESS)
         if not self.pooled:
             return structure, smooth
-        return structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, _BETWEEN)}"
+        return (structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, _BETWEEN)}")
 
 
 def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
@@ -248,8 +248,6 @@ def declare_weights(declarer: Declarer, lattice: Lattice, spec: Any, information
     if param.hyperprior is not None or param.bounds is not None:
         if param.bounds is not None and not 0 < param.bounds[0] < param.bounds[1] < math.inf:
             raise ValueError(f"The bounds of {NAME} must be positive and increasing, not {param.bounds!r}.")
-        return IndependentWeights(
-            Source(NAME, whole, logged=True), lattice.size, param.hyperprior, param.bounds
-        )
+        return IndependentWeights(Source(NAME, whole, logged=True), lattice.size, param.hyperprior, param.bounds)
     counts = np.bincount(whole.locate(table), minlength=whole.size).reshape(-1, levels.size)
     return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd)

@@ -69,9 +69,7 @@ class Fixed:
     @classmethod
     def at(cls, name: str, values: Any, grid: Grid | None = None, *, logged: bool = False) -> Self:
         grid = grid or Grid()
-        return cls(
-            Source(name, grid, np.reshape(values, (grid.size, -1)).astype(float).tolist(), logged=logged)
-        )
+        return cls(Source(name, grid, np.reshape(values, (grid.size, -1)).astype(float).tolist(), logged=logged))
 
     def bind(self) -> Bound:
         values = kernel_form(self.source, np.array(self.source.fixed))

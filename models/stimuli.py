@@ -67,9 +67,7 @@ def require_one_distribution(table: pd.DataFrame, stimulus_columns: Sequence[str
             )
 
 
-def _clearly_differ(
-    statistic: np.ndarray, freedom: np.ndarray, trials: np.ndarray, level: float
-) -> np.ndarray:
+def _clearly_differ(statistic: np.ndarray, freedom: np.ndarray, trials: np.ndarray, level: float) -> np.ndarray:
     significant = special.chdtrc(np.maximum(freedom, 1), statistic) < level
     return significant & (statistic - freedom > _LEAST_EFFECT * trials)
 

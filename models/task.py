@@ -34,9 +34,7 @@ class Column(NamedTuple):
 def interval_view(frame: pd.DataFrame, interval: str) -> pd.DataFrame:
     """Trials as one interval sees them: its `first_contrast`, say, is `contrast`; `interval` is its name."""
     prefix = f"{interval}_"
-    own = {
-        c[len(prefix) :]: frame[c] for c in frame if isinstance(c, str) and c.casefold().startswith(prefix)
-    }
+    own = {c[len(prefix) :]: frame[c] for c in frame if isinstance(c, str) and c.casefold().startswith(prefix)}
     return frame.assign(**(own | {"interval": interval}))
 
 

@@ -80,10 +80,6 @@ def prior_density(fitted: "Fitted", stimuli: Any = None, group: bool = False, **
     if stimuli.ndim > 1 or not (np.isfinite(stimuli) & (stimuli > 0)).all():
         raise ValueError("stimuli must be a list of positive, finite numbers.")
     density = map_priors(
-        fitted,
-        lambda rows: np.exp(prior.log_density(rows, (low, high), stimuli)),
-        "stimulus",
-        group,
-        **labels,
+        fitted, lambda rows: np.exp(prior.log_density(rows, (low, high), stimuli)), "stimulus", group, **labels
     )
     return density.assign_coords(stimulus=stimuli)

@@ -61,9 +61,7 @@ class Trials:
     """Trials of `table` whose two stimuli are equal."""
 
 
-def task_of(
-    frame: pd.DataFrame, columns: Mapping[str, str] | None = None
-) -> Literal["estimation", "comparison"]:
+def task_of(frame: pd.DataFrame, columns: Mapping[str, str] | None = None) -> Literal["estimation", "comparison"]:
     """The task that a table's columns describe."""
     names = with_canonical_names(frame, columns).columns
     estimation, comparison = (set(needed) <= set(names) for needed in (_ESTIMATION, _COMPARISON))
@@ -128,9 +126,7 @@ def trial_positions(table: pd.DataFrame) -> np.ndarray:
     """Each row's place in its block, from 1. Missed and invalid trials keep their places."""
     trial = numbers(table["trial"])[0] if "trial" in table else np.arange(len(table))
     keys = table[[name for name in _SEQUENCE if name in table]].assign(trial=trial)
-    group = keys.assign(whole=0).groupby(
-        [*keys.columns[:-1], "whole"], dropna=False, observed=True, sort=False
-    )
+    group = keys.assign(whole=0).groupby([*keys.columns[:-1], "whole"], dropna=False, observed=True, sort=False)
     shown = ~(numbers(table["first"])[1] & numbers(table["second"])[1])
     unordered = (np.isnan(trial) | keys.duplicated().to_numpy()) & shown
     if unordered.any():

@@ -63,8 +63,6 @@ def group(cell: Any, n_cells: int, *sort_keys: Any) -> tuple[Ints, Ints]:
     """A kernel's `order` and `starts`: items by cell, and within a cell by each key in turn."""
     cell = np.asarray(cell)
     if cell.size and (cell.dtype.kind not in "iu" or cell.min() < 0 or cell.max() >= n_cells):
-        raise ValueError(
-            f"`cell` must hold whole numbers from 0 to {n_cells - 1}, the parameters' positions."
-        )
+        raise ValueError(f"`cell` must hold whole numbers from 0 to {n_cells - 1}, the parameters' positions.")
     order = np.lexsort((*reversed(sort_keys), cell))
     return order, np.concatenate([[0], np.cumsum(np.bincount(cell.astype(np.int64), minlength=n_cells))])

@@ -63,10 +63,7 @@ def _place(mapping: Mapping, observer: Observer, trials: Trials, count: int, poi
     """Each trial's (u0, v0)."""
     u, v = points[_U], points[_V]
     for i in range(count):
-        first, second = (
-            to_internal(mapping, log(trials.first[i]))[0],
-            to_internal(mapping, log(trials.second[i]))[0],
-        )
+        first, second = (to_internal(mapping, log(trials.first[i]))[0], to_internal(mapping, log(trials.second[i]))[0])
         u[i], v[i] = rotate(observer, first, second)
 
 
@@ -130,13 +127,7 @@ def _term(along: float, across: float, depth: float) -> tuple[float, float]:
 
 @step
 def _integrate(
-    boundary: Boundary,
-    lapse: float,
-    trials: Trials,
-    count: int,
-    points: Floats,
-    d_height: Floats,
-    by_across: Floats,
+    boundary: Boundary, lapse: float, trials: Trials, count: int, points: Floats, d_height: Floats, by_across: Floats
 ) -> float:
     """Each trial's ln P, and derivatives with respect to its (u0, v0) and v*. Returns the lapse's."""
     h, nodes, d_lapse = boundary.step, len(boundary.height), 0.0
@@ -219,9 +210,7 @@ def _cell(
     if wanted:
         d_log_scale, d_exponent, d_sd1, d_sd2 = _place_pullback(mapping, observer, trials, count, points)
         d_first_mean, d_spacing = _boundary_pullback(boundary, by_node[0], gradient)
-        lattice_scale, lattice_exponent = lattice_pullback(
-            mapping, extent, len(log_prior), d_first_mean, d_spacing
-        )
+        lattice_scale, lattice_exponent = lattice_pullback(mapping, extent, len(log_prior), d_first_mean, d_spacing)
         gradient[_SCALE] += scale_slope(row[_SCALE], d_log_scale + lattice_scale)
         gradient[_EXPONENT] += d_exponent + lattice_exponent
         gradient[_SDS] += d_sd1
@@ -252,8 +241,7 @@ def choice_logp(
         items, row = order[starts[cell] : starts[cell + 1]], rows[cell]
         count = gather(data, items, weights, trials)
         if count and not (
-            _valid(row)
-            and _cell(row, settings, trials, count, points, work, len(weights) > 0, gradient[cell])
+            _valid(row) and _cell(row, settings, trials, count, points, work, len(weights) > 0, gradient[cell])
         ):
             for i in range(count):
                 trials.logp[i] = np.nan

@@ -72,9 +72,7 @@ def two_tone_inputs(
     cells = _count_cells(parameters, None if cell is None else indices)
     order, starts = group(indices, cells, *data)
     # Indexing fails, where broadcasting would not, if a tensor turns out to be too short.
-    columns = [
-        p[np.arange(cells)] if is_symbolic(p) and p.type.shape == (None,) else p for p in parameters.values()
-    ]
+    columns = [p[np.arange(cells)] if is_symbolic(p) and p.type.shape == (None,) else p for p in parameters.values()]
     return stack_rows(*columns) + np.zeros((cells, 1)), np.empty(0), data, order, starts
 
 

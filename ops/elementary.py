@@ -52,9 +52,7 @@ def larger(_context: Any, _a: Any, _b: Any) -> Any:
 
     def build(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         double = args[0].type
-        maximum = builder.module.declare_intrinsic(
-            "llvm.maxnum", [double], ir.FunctionType(double, [double] * 2)
-        )
+        maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], ir.FunctionType(double, [double] * 2))
         return builder.call(maximum, args, fastmath=("nnan", "nsz"))
 
     return types.float64(types.float64, types.float64), build

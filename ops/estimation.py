@@ -8,17 +8,7 @@ from bayesobs.ops.elementary import log
 from bayesobs.ops.gain import GAIN, Gain, prepare, prepare_pullback
 from bayesobs.ops.grid_sum import grid_log_densities
 from bayesobs.ops.jit import Floats, Ints, allocating, kernel, step
-from bayesobs.ops.layout import (
-    EXPONENT,
-    EXTENT,
-    LOSS_SCALE,
-    MEASUREMENT,
-    MIXTURES,
-    SCALE,
-    Cell,
-    is_observer,
-    read_cell,
-)
+from bayesobs.ops.layout import EXPONENT, EXTENT, LOSS_SCALE, MEASUREMENT, MIXTURES, SCALE, Cell, is_observer, read_cell
 from bayesobs.ops.mapping import lattice_pullback, scale_slope, to_internal
 from bayesobs.ops.maximiser import solve, solve_pullback, to_estimate
 from bayesobs.ops.prediction import moments, simulate
@@ -33,14 +23,7 @@ _USUAL_NODES = 600
 
 @step
 def _estimates(
-    g: Gain,
-    row: Floats,
-    cell: Cell,
-    data: Floats,
-    items: Ints,
-    weights: Floats,
-    values: Floats,
-    gradient: Floats,
+    g: Gain, row: Floats, cell: Cell, data: Floats, items: Ints, weights: Floats, values: Floats, gradient: Floats
 ) -> None:
     for position in range(len(items)):
         item = items[position]
@@ -102,9 +85,7 @@ def _integrate(
 
 
 @step
-def _finish_gradient(
-    g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing: float, gradient: Floats
-) -> None:
+def _finish_gradient(g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing: float, gradient: Floats) -> None:
     more_first, more_spacing = prepare_pullback(g, row, cell, gradient)
     by_scale, by_exponent = lattice_pullback(
         cell.mapping, row[EXTENT:MIXTURES], cell.lattice_size, d_first + more_first, d_spacing + more_spacing

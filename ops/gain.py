@@ -34,34 +34,11 @@ _PER_COMPONENT = (
     # Derivatives with respect to one x's components.
     *("d_height", "d_mean", "d_variance"),
     # Their sums over every x, some weighted by e or e².
-    *(
-        "sum_height",
-        "sum_height_e",
-        "sum_height_e2",
-        "sum_nu",
-        "sum_nu_e",
-        "sum_tau2",
-        "sum_mean",
-        "sum_variance",
-    ),
+    *("sum_height", "sum_height_e", "sum_height_e2", "sum_nu", "sum_nu_e", "sum_tau2", "sum_mean", "sum_variance"),
 )
 # Room for `lanes`, which works on many measurements at once.
 _PER_LANE = (
-    *(
-        "x",
-        "y",
-        "slope",
-        "bend",
-        "pull",
-        "mass",
-        "sharpness",
-        "value",
-        "q",
-        "first",
-        "second",
-        "third",
-        "cross",
-    ),
+    *("x", "y", "slope", "bend", "pull", "mass", "sharpness", "value", "q", "first", "second", "third", "cross"),
     *("t", "t_by_y", "s", "s_by_t", "s_by_scale", "s_by_exponent"),
 )
 MAX_LANES = 64
@@ -79,9 +56,7 @@ _VECTOR = 8
 
 
 @step
-def _set_component(
-    g: Gain, c: int, base: float, lattice_mean: float, centre: float, shrinkage: float
-) -> None:
+def _set_component(g: Gain, c: int, base: float, lattice_mean: float, centre: float, shrinkage: float) -> None:
     g.base[c], g.lattice_mean[c], g.centre[c], g.shrinkage[c] = base, lattice_mean, centre, shrinkage
     g.stretch[c], g.bend[c] = 1.0, 0.0
     g.sum_height[c] = g.sum_height_e[c] = g.sum_height_e2[c] = g.sum_nu[c] = g.sum_nu_e[c] = 0.0
@@ -141,9 +116,7 @@ def prepare_pullback(g: Gain, row: Floats, cell: Cell, gradient: Floats) -> tupl
                     gradient[cell.weights_start + m] += g.sum_height[c]
                 c += 1
             loss_sd = component(row, cell.loss, k)[2]
-            component_pullback(
-                row, gradient, cell.loss, k, d_loss_weight, d_loss_mean, 2 * loss_sd * d_loss_variance
-            )
+            component_pullback(row, gradient, cell.loss, k, d_loss_weight, d_loss_mean, 2 * loss_sd * d_loss_variance)
             d_base += d_loss_weight
         d_shrinkage += d_tau2 * sd * sd
         d_spread += d_shrinkage * (sd * inverse_spread) ** 2
@@ -200,12 +173,7 @@ def measure_pullback(g: Gain, cell: Cell, gradient: Floats) -> None:
             g.d_mean[c], a, b, p, q = warp_pullback(
                 cell.mapping, cell.loss_mapping, cell.low, nu, g.d_mean[c], d_log_slope
             )
-            scale, exponent, loss_scale, loss_exponent = (
-                scale + a,
-                exponent + b,
-                loss_scale + p,
-                loss_exponent + q,
-            )
+            scale, exponent, loss_scale, loss_exponent = (scale + a, exponent + b, loss_scale + p, loss_exponent + q)
         gradient[SCALE] += scale
         gradient[EXPONENT] += exponent
         gradient[LOSS_SCALE] += loss_scale

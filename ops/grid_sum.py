@@ -54,13 +54,7 @@ def _bells(bells: Floats, point: float, centres: Floats, inverse_sds: Floats) ->
 
 @step
 def _bells_pullback(
-    bells: Floats,
-    d_bells: Floats,
-    point: float,
-    centres: Floats,
-    inverse_sds: Floats,
-    by_z: Floats,
-    by_zz: Floats,
+    bells: Floats, d_bells: Floats, point: float, centres: Floats, inverse_sds: Floats, by_z: Floats, by_zz: Floats
 ) -> None:
     for k in range(len(centres)):
         z = (point - centres[k]) * inverse_sds[k]
@@ -123,14 +117,7 @@ def _weigh(density: Floats, logs: Floats, data: Floats, items: Ints, weights: Fl
 
 @step
 def _densities(
-    tables: _Tables,
-    terms: Floats,
-    row: Floats,
-    cell: Cell,
-    data: Floats,
-    items: Ints,
-    weights: Floats,
-    values: Floats,
+    tables: _Tables, terms: Floats, row: Floats, cell: Cell, data: Floats, items: Ints, weights: Floats, values: Floats
 ) -> None:
     responses, heights = len(tables.reporting), terms[HEIGHT]
     for j in range(responses):
@@ -179,14 +166,7 @@ def _densities_pullback(
 
 @allocating
 def grid_log_densities(
-    terms: Floats,
-    row: Floats,
-    cell: Cell,
-    data: Floats,
-    items: Ints,
-    weights: Floats,
-    values: Floats,
-    gradient: Floats,
+    terms: Floats, row: Floats, cell: Cell, data: Floats, items: Ints, weights: Floats, values: Floats, gradient: Floats
 ) -> None:
     responses = 1
     while responses < len(items) and data[STIMULUS, items[responses]] == data[STIMULUS, items[0]]:

@@ -32,9 +32,7 @@ from bayesobs.ops.jit import Floats, intrinsic, source_digest
 
 _DTYPES = ("float64", "float64", "float64", "int64", "int64", "float64")
 _RANKS = (2, 1, 2, 1, 1, 1)
-_INPUTS = [
-    types.Array(getattr(types, d), n, "C", readonly=True) for d, n in zip(_DTYPES, _RANKS, strict=True)
-]
+_INPUTS = [types.Array(getattr(types, d), n, "C", readonly=True) for d, n in zip(_DTYPES, _RANKS, strict=True)]
 _SIGNATURE = types.none(*_INPUTS, types.float64[::1], types.float64[:, ::1])
 NO_GRADIENT = np.empty(0)
 
@@ -188,16 +186,7 @@ def _numba_binding(op: KernelOp, **_: Any) -> tuple[Any, int]:
         check_sizes(rows, settings, data, order, starts, weights)
         values, gradient = np.empty(len(order)), np.zeros(rows.shape)
         dense = np.ascontiguousarray
-        call(
-            dense(rows),
-            dense(settings),
-            dense(data),
-            dense(order),
-            dense(starts),
-            dense(weights),
-            values,
-            gradient,
-        )
+        call(dense(rows), dense(settings), dense(data), dense(order), dense(starts), dense(weights), values, gradient)
         return values, gradient
 
     return kernel_op, int(digest, 16)

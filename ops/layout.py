@@ -33,9 +33,7 @@ COLUMNS = (
 SCALE, EXPONENT, LOSS_SCALE, LOSS_EXPONENT, NOISE_SD, LIKELIHOOD_SD, LOSS_SD = range(7)
 REPORT_SD, REPORT_WEBER, SHIFT, REPORT_GAIN, LAPSE, OUTLIER, MEASUREMENT, EXTENT = range(7, 15)
 MIXTURES = len(COLUMNS)
-MAX_COMPONENTS = (
-    1032  # Of the expected loss: prior × likelihood × loss. Not a power of two, for the cache's sake.
-)
+MAX_COMPONENTS = 1032  # Of the expected loss: prior × likelihood × loss. Not a power of two, for the cache's sake.
 
 
 class Structure(NamedTuple):

@@ -101,9 +101,7 @@ def rate(mapping: Mapping, log_s: float) -> tuple[float, float, float, float]:
     sigmoid = softplus_sigmoid(mapping.exponent * offset)[1]
     bend = mapping.exponent * (1.0 - sigmoid)
     by_scale = -mapping.gain * mapping.scale_half_span - bend
-    by_exponent = (
-        1.0 / mapping.exponent + offset * (1.0 - sigmoid) - mapping.gain * mapping.exponent_half_span
-    )
+    by_exponent = 1.0 / mapping.exponent + offset * (1.0 - sigmoid) - mapping.gain * mapping.exponent_half_span
     return mapping.gain * mapping.exponent * sigmoid, bend, by_scale, by_exponent
 
 
@@ -137,9 +135,7 @@ def lattice_pullback(
 
 
 @kernel
-def map_values(
-    scales: Floats, exponents: Floats, low: float, high: float, given: Floats, inverse: bool
-) -> Floats:
+def map_values(scales: Floats, exponents: Floats, low: float, high: float, given: Floats, inverse: bool) -> Floats:
     """f(s) and f′(s), or f⁻¹(t) and its slope, for a row of values under each mapping."""
     result = np.empty((2, given.shape[0], given.shape[1]))
     for row in range(len(scales)):

@@ -122,9 +122,7 @@ def drift(g: Gain, peak: Point) -> tuple[float, float]:
         mean_x = g.stretch[c] * g.shrinkage[c]
         variance_x = 2.0 * mean_x * g.stretch[c] * g.bend[c] * g.tau2[c]
         log_term_x = (
-            (g.centre[c] - g.x) * g.inverse_spread[c]
-            - z * mean_x
-            + 0.5 * (z * z - g.precision[c]) * variance_x
+            (g.centre[c] - g.x) * g.inverse_spread[c] - z * mean_x + 0.5 * (z * z - g.precision[c]) * variance_x
         )
         rise += g.term[c] * log_term_x
         cross += g.term[c] * (z * log_term_x + g.precision[c] * (mean_x - z * variance_x))
@@ -153,9 +151,7 @@ def to_estimate(cell: Cell, y: float) -> tuple[float, float]:
 
 
 @step
-def solve_pullback(
-    g: Gain, cell: Cell, x: float, y: float, d_t: float, d_log_height: float, gradient: Floats
-) -> None:
+def solve_pullback(g: Gain, cell: Cell, x: float, y: float, d_t: float, d_log_height: float, gradient: Floats) -> None:
     """Pass on derivatives with respect to the estimate at a peak, and to ln G there.
 
     By the implicit function theorem, dy*/dθ = −∂²G/∂y∂θ ÷ ∂²G/∂y².

@@ -18,14 +18,7 @@ _KEPT, _BY_MEMORY, _D_TRACE = range(3)
 
 @step
 def _follow_trace(
-    memory: float,
-    shown: Floats,
-    done: int,
-    trace: float,
-    data: Floats,
-    items: Ints,
-    steps: Floats,
-    gap: Floats,
+    memory: float, shown: Floats, done: int, trace: float, data: Floats, items: Ints, steps: Floats, gap: Floats
 ) -> tuple[int, float]:
     """Carry the trace on from `done` stimuli through a cell's trials, and note each one's f2 − M."""
     for i in range(len(items)):

@@ -17,9 +17,7 @@ from bayesobs.ops.elementary import exp, normal_cdf_pdf
 from bayesobs.ops.jit import Floats, Ints, allocating, inline, step
 
 # The columns of H's derivatives. Those of the log weights follow.
-BY_SD1, BY_SD2, BY_LIKELIHOOD_SD1, BY_LIKELIHOOD_SD2, BY_BIAS, BY_FIRST_MEAN, BY_SPACING, BY_WEIGHTS = range(
-    8
-)
+BY_SD1, BY_SD2, BY_LIKELIHOOD_SD1, BY_LIKELIHOOD_SD2, BY_BIAS, BY_FIRST_MEAN, BY_SPACING, BY_WEIGHTS = range(8)
 _NEGLIGIBLE = 2e-8  # Pairs of components this much lighter than the heaviest are left out.
 _LANES = 16  # Lists are padded to a multiple of this, since a loop's remainder runs unvectorised.
 
@@ -144,11 +142,7 @@ def preference(observer: Observer, x1: float, x2: float, work: Components) -> Pr
     start1, start2 = observer.first_mean - x1, observer.first_mean - x2
     _posterior(start1, observer.spacing, first.precision, work.log_prior, work.posterior1)
     _posterior(start2, observer.spacing, second.precision, work.log_prior, work.posterior2)
-    lead, pull1, pull2 = (
-        sharpness * (x2 - x1 + observer.bias),
-        sharpness * first.pull,
-        sharpness * second.pull,
-    )
+    lead, pull1, pull2 = (sharpness * (x2 - x1 + observer.bias), sharpness * first.pull, sharpness * second.pull)
 
     total = total1 = total2 = votes = votes1 = votes2 = density = density1 = density2 = 0.0
     for k in range(_list_pairs(observer, start1, start2, work)):
@@ -167,9 +161,7 @@ def preference(observer: Observer, x1: float, x2: float, work: Components) -> Pr
 
 
 @step
-def _weight_slopes(
-    observer: Observer, x: float, interval: Interval, by_log_weight: Floats, slopes: Floats
-) -> float:
+def _weight_slopes(observer: Observer, x: float, interval: Interval, by_log_weight: Floats, slopes: Floats) -> float:
     """Add the effects through one posterior's weights to `slopes`; return the one of its a² + σ̃²."""
     by_variance = by_mean = by_spacing = 0.0
     for m in range(observer.size):

@@ -70,11 +70,7 @@ def support_nodes(rows: Floats, span: tuple[float, float]) -> tuple[Floats, Floa
     stimuli, slope = _mapped(rows, span, first + spacing * places, inverse=True)
     log_shares = _log_lattice(rows[:, WEIGHTS:].copy(), places)
     shares = weights * np.exp(log_shares - log_shares.max(axis=1, keepdims=True))
-    return (
-        stimuli,
-        0.5 * weights * (size - 1 - start) * spacing * slope,
-        shares / shares.sum(axis=1, keepdims=True),
-    )
+    return (stimuli, 0.5 * weights * (size - 1 - start) * spacing * slope, shares / shares.sum(axis=1, keepdims=True))
 
 
 def moments(rows: Floats, span: tuple[float, float]) -> Floats:

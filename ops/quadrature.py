@@ -173,9 +173,7 @@ def _unexplained(a: Node, b: Node) -> float:
 
 
 @step
-def _find_jump(
-    before: Node, after: Node, a: Node, b: Node, g: Gain, row: Floats, cell: Cell, curve: Curve
-) -> bool:
+def _find_jump(before: Node, after: Node, a: Node, b: Node, g: Gain, row: Floats, cell: Cell, curve: Curve) -> bool:
     """Look between nodes a and b for the x where two peaks are equally high. Newton's method, bracketed."""
     low, high, y_low, y_high = a.x, b.x, a.y, b.y
     x = 0.5 * (low + high)
@@ -190,19 +188,11 @@ def _find_jump(
                 return False
             on_low_side, move = abs(one.y - y_low) < abs(one.y - y_high), math.inf
         else:
-            on_low_side, move = (
-                one.value > other.value,
-                math.log(other.value / one.value) / (one_rise - other_rise),
-            )
+            on_low_side, move = (one.value > other.value, math.log(other.value / one.value) / (one_rise - other_rise))
             if abs(move) < 1e-10 * curve.sd:
                 _describe(before, row, cell, curve, x, one.y, one_slope)
                 _describe(after, row, cell, curve, x, other.y, other_slope)
-                before.kind, before.rise, after.kind, after.rise = (
-                    BEFORE_JUMP,
-                    one_rise,
-                    AFTER_JUMP,
-                    other_rise,
-                )
+                before.kind, before.rise, after.kind, after.rise = (BEFORE_JUMP, one_rise, AFTER_JUMP, other_rise)
                 return highest_peak(g, one).value < one.value * (1.0 + 1e-7)
         if on_low_side:
             low, y_low = x, one.y
@@ -233,9 +223,7 @@ def _find_corner(node: Node, left: Node, right: Node, g: Gain, row: Floats, cell
 
 
 @step
-def _split_at_jump(
-    edges: Nodes, left: Node, panel: Nodes, g: Gain, row: Floats, cell: Cell, curve: Curve
-) -> bool:
+def _split_at_jump(edges: Nodes, left: Node, panel: Nodes, g: Gain, row: Floats, cell: Cell, curve: Curve) -> bool:
     """Try the panel's most suspect gap. edges[0] is its right edge; a jump goes to edges[2] and [3]."""
     worst, a, b = -1.0, left, edges[0]
     for i in range(len(panel) + 1):
@@ -278,9 +266,7 @@ def trace(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, curve: C
         middle = edges[top + 1]
         if order == 0.0:
             _visit(middle, g, row, cell, curve, left.x + 0.5 * width, 0.5 * (left.y + right.y))
-            order = _order(
-                cell, curve, stretched, 1.05 * max(_steepness(left, middle), _steepness(middle, right))
-            )
+            order = _order(cell, curve, stretched, 1.05 * max(_steepness(left, middle), _steepness(middle, right)))
         if order <= _MAX_ORDER or negligible:
             panel = nodes[count : count + (2 if negligible else math.ceil(order))]
             steepest, error = _fill_panel(panel, left, right, grading, g, row, cell, curve)
@@ -291,9 +277,7 @@ def trace(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, curve: C
                 continue
             if smooth and order <= _MAX_ORDER:
                 continue
-            if not (smooth or curve.is_lapse) and _split_at_jump(
-                edges[top:], left, panel, g, row, cell, curve
-            ):
+            if not (smooth or curve.is_lapse) and _split_at_jump(edges[top:], left, panel, g, row, cell, curve):
                 edges[top + 1], top, order = edges[top + 3], top + 2, 0.0
                 continue
         top, order = top + 1, 0.0

@@ -20,25 +20,14 @@ from bayesobs.ops import tape
 from bayesobs.ops.jit import Ints
 from bayesobs.ops.kernel_op import KernelOp, address_of
 
-_UNARY = {
-    name.capitalize(): getattr(tape, name) for name in ("EXP", "LOG", "EXPM1", "SQRT", "ABS", "ERF", "ERFC")
-}
+_UNARY = {name.capitalize(): getattr(tape, name) for name in ("EXP", "LOG", "EXPM1", "SQRT", "ABS", "ERF", "ERFC")}
 _UNARY |= {"Log1p": tape.LOG1P, "Sigmoid": tape.SIGMOID, "Softplus": tape.SOFTPLUS}
 _BINARY = {"Add": tape.ADD, "Mul": tape.MUL, "Sub": tape.SUB, "TrueDiv": tape.DIV, "Pow": tape.POW}
 _BINARY |= {"LT": tape.LESS, "LE": tape.NOT_MORE, "EQ": tape.EQUAL, "AND": tape.MUL, "OR": tape.LARGER}
 _BINARY |= {"Maximum": tape.LARGER, "ScalarMaximum": tape.LARGER}
 _MIRRORED = {"GT": tape.LESS, "GE": tape.NOT_MORE}
 _REDUCTIONS = {"Sum": tape.ADD, "Max": tape.LARGER, "All": tape.MUL, "Any": tape.LARGER}
-_MOVES = {
-    "DimShuffle",
-    "Reshape",
-    "Subtensor",
-    "AdvancedSubtensor",
-    "Join",
-    "MakeVector",
-    "Alloc",
-    "SpecifyShape",
-}
+_MOVES = {"DimShuffle", "Reshape", "Subtensor", "AdvancedSubtensor", "Join", "MakeVector", "Alloc", "SpecifyShape"}
 _INCREMENTS = {"IncSubtensor", "AdvancedIncSubtensor"}
 
 
@@ -64,9 +53,7 @@ def record(logp: Any, inputs: Mapping[Any, tuple[int, ...]]) -> Tape:
     """The tape of a scalar, as a function of `inputs` with these shapes, flattened and joined in order."""
     recorder = _Recorder(inputs)
     terms = [recorder.addresses(recorder.value(term)).ravel() for term in recorder.terms(logp)]
-    return recorder.finish(
-        recorder.reduce(tape.ADD, np.concatenate([recorder.addresses(np.zeros(1)), *terms]))
-    )
+    return recorder.finish(recorder.reduce(tape.ADD, np.concatenate([recorder.addresses(np.zeros(1)), *terms])))
 
 
 def _name(node: Any) -> str:
@@ -122,9 +109,7 @@ class _Recorder:
             self._call(node, summed=True)
         elif node is not None and _name(node) in ("Sum", "DimShuffle", "SpecifyShape"):
             yield from self.terms(node.inputs[0])
-        elif node is not None and (
-            _name(node) == "MakeVector" or (_name(node) == "Add" and not variable.ndim)
-        ):
+        elif node is not None and (_name(node) == "MakeVector" or (_name(node) == "Add" and not variable.ndim)):
             for part in node.inputs:
                 yield from self.terms(part)
         else:
@@ -145,9 +130,7 @@ class _Recorder:
         if isinstance(op, OpFromGraph):
             inner = clone_replace(op.inner_outputs, dict(zip(op.inner_inputs, node.inputs, strict=True)))
             return [self.value(output) for output in inner]
-        if isinstance(
-            op, CheckAndRaise
-        ):  # Outside a distribution's domain, its formula is not finite anyway.
+        if isinstance(op, CheckAndRaise):  # Outside a distribution's domain, its formula is not finite anyway.
             return [self.value(node.inputs[0])]
         inputs = [self.value(variable) for variable in node.inputs]
         if not any(isinstance(value, Live) for value in inputs):
@@ -203,17 +186,11 @@ class _Recorder:
         if name == "Second":
             shape = np.broadcast_shapes(*(np.shape(v.at if isinstance(v, Live) else v) for v in (x, *others)))
             kept = others[0]
-            return (
-                Live(np.broadcast_to(kept.at, shape))
-                if isinstance(kept, Live)
-                else np.broadcast_to(kept, shape)
-            )
+            return Live(np.broadcast_to(kept.at, shape)) if isinstance(kept, Live) else np.broadcast_to(kept, shape)
         if name == "Switch" and not isinstance(x, Live):
             return Live(np.where(x, *map(self.addresses, others)))
         if name == "Switch":
-            return emit(
-                tape.ADD, emit(tape.KEEP, others[0], x), emit(tape.KEEP, others[1], emit(tape.EQUAL, x, 0.0))
-            )
+            return emit(tape.ADD, emit(tape.KEEP, others[0], x), emit(tape.KEEP, others[1], emit(tape.EQUAL, x, 0.0)))
         raise Unrecordable(name)
 
     def _increment(self, node: Any, target: Any, amounts: Any, *indices: Any) -> Live:
@@ -242,9 +219,7 @@ class _Recorder:
             arrays.append(np.ascontiguousarray(array, dtype=dtype))
             return arrays[-1].ctypes.data
 
-        for call, (at, kernel, summed, rows, settings, data, order, starts) in zip(
-            calls, self.calls, strict=True
-        ):
+        for call, (at, kernel, summed, rows, settings, data, order, starts) in zip(calls, self.calls, strict=True):
             if data.shape[1] != len(order) or len(starts) != len(rows) + 1:
                 raise ValueError("The trials no longer match the cells that they were grouped into.")
             call[:] = (
@@ -252,14 +227,7 @@ class _Recorder:
                 *(kept(settings, np.float64), len(settings), kept(data, np.float64), *data.shape),
                 *(kept(order, np.int64), kept(starts, np.int64)),
             )
-        header = [
-            constants.ctypes.data,
-            offset,
-            steps.ctypes.data,
-            len(steps),
-            kept(calls, np.int64),
-            len(calls),
-        ]
+        header = [constants.ctypes.data, offset, steps.ctypes.data, len(steps), kept(calls, np.int64), len(calls)]
         return Tape(np.array([*header, int(total) + offset], dtype=np.int64), arrays)
 
 

@@ -20,9 +20,7 @@ def report(row: Floats, cell: Cell, s: float) -> tuple[float, float]:
 
 
 @inline
-def report_pullback(
-    row: Floats, gradient: Floats, s: float, sd: float, d_mean: float, d_log_sd: float
-) -> float:
+def report_pullback(row: Floats, gradient: Floats, s: float, sd: float, d_mean: float, d_log_sd: float) -> float:
     """Returns the derivative with respect to s."""
     d_half_variance = d_log_sd / (sd * sd)
     gradient[SHIFT] += d_mean

@@ -167,9 +167,7 @@ def _mixture(name: str, shape: Any) -> Any:
     return unit_mixtures(*shape, mode_at_zero=name == "loss_shape")
 
 
-def arrange(
-    observer: Observers, cell: Any, stimulus: Floats, response: Floats | None = None
-) -> tuple[Ints, Ints]:
+def arrange(observer: Observers, cell: Any, stimulus: Floats, response: Floats | None = None) -> tuple[Ints, Ints]:
     """`order` and `starts` for trials, with similar trials side by side when the responses are known."""
     if not (np.isfinite(stimulus) & (stimulus > 0)).all():
         raise ValueError("Every stimulus must be a positive, finite number.")
@@ -209,9 +207,7 @@ def arranged_draws(
     return apply(observe, observer.rows, observer.asking(estimation.SIMULATE), data, order, starts)
 
 
-def arranged_moments(
-    observer: Observers, stimulus: Floats, order: Ints, starts: Ints
-) -> tuple[Floats, Floats]:
+def arranged_moments(observer: Observers, stimulus: Floats, order: Ints, starts: Ints) -> tuple[Floats, Floats]:
     data = [np.repeat(stimulus, 2), np.tile([0.0, 1.0], len(stimulus))]
     pairs = (2 * order[:, None] + np.arange(2)).ravel()
     values = apply(observe, observer.rows, observer.asking(estimation.MOMENTS), data, pairs, 2 * starts)
@@ -233,9 +229,7 @@ def response_logp(observer: Observers, response: Any, stimulus: Any, cell: Any =
 def expected_logp(observer: Observers, grid: Any, starts: Any) -> Any:
     """weight × log p(response | stimulus) at each point of a grid; `grid_sum` gives the layout."""
     order = (pt if is_symbolic(grid) else np).arange(grid.shape[1])
-    return apply(
-        observe, observer.rows, observer.asking(estimation.EXPECTED_LOG_DENSITY), grid, order, starts
-    )
+    return apply(observe, observer.rows, observer.asking(estimation.EXPECTED_LOG_DENSITY), grid, order, starts)
 
 
 def optimal_estimate(observer: Observers, x: Any, cell: Any = None) -> Any:

@@ -116,9 +116,7 @@ def _match_moments(skew: float, kurtosis: float, excess: float) -> tuple[float, 
     for _ in range(_MAX_ITERATIONS):
         square = gap * gap
         skew_error = 3.0 * t * gap * spread - skew
-        kurtosis_error = (
-            t * spread * (3.0 * spread + 4.0 * excess * square) - flattening * square**2 - kurtosis
-        )
+        kurtosis_error = t * spread * (3.0 * spread + 4.0 * excess * square) - flattening * square**2 - kurtosis
         gap_skew, gap_kurtosis, spread_skew, spread_kurtosis = _inverse_jacobian(excess, gap, spread)
         gap -= gap_skew * skew_error + gap_kurtosis * kurtosis_error
         spread -= spread_skew * skew_error + spread_kurtosis * kurtosis_error
@@ -132,14 +130,7 @@ def _match_moments(skew: float, kurtosis: float, excess: float) -> tuple[float, 
 def _components(excess: float, gap: float, spread: float) -> Six:
     w1, w2 = 0.5 + 0.5 * excess, 0.5 - 0.5 * excess
     within, difference = 1.0 - w1 * w2 * gap * gap, spread - excess * gap * gap / 3.0
-    return (
-        w1,
-        w2,
-        -w2 * gap,
-        w1 * gap,
-        math.sqrt(within - w2 * difference),
-        math.sqrt(within + w1 * difference),
-    )
+    return (w1, w2, -w2 * gap, w1 * gap, math.sqrt(within - w2 * difference), math.sqrt(within + w1 * difference))
 
 
 @step

@@ -20,9 +20,7 @@ from bayesobs.ops.kernel_op import call_at
 (ADD, MUL, SUB, DIV, POW, KEEP, LESS, NOT_MORE, EQUAL, LARGER, SKIP) = range(11)
 (EXP, LOG, LOG1P, EXPM1, SQRT, ABS, SIGMOID, SOFTPLUS, ERF, ERFC) = range(11, 21)
 # A kernel call. Its values go to the steps from AT on or, if SUMMED, straight into the log density.
-(AT, FUNCTION, SUMMED, ROWS, CELLS, WIDTH, SETTINGS, N_SETTINGS, DATA, DATA_ROWS, ITEMS, ORDER, STARTS) = (
-    range(13)
-)
+(AT, FUNCTION, SUMMED, ROWS, CELLS, WIDTH, SETTINGS, N_SETTINGS, DATA, DATA_ROWS, ITEMS, ORDER, STARTS) = range(13)
 CALL_FIELDS = 13
 # The header, which is all that the sampler hands over. Arrays appear as addresses.
 (CONSTANTS, N_CONSTANTS, STEPS, N_STEPS, CALLS, N_CALLS, TOTAL) = range(7)
@@ -31,9 +29,7 @@ _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
 
 @intrinsic
 def _pointer(_context: Any, address: Any) -> Any:
-    return types.voidptr(address), lambda context, builder, _, args: builder.inttoptr(
-        args[0], cgutils.voidptr_t
-    )
+    return types.voidptr(address), lambda context, builder, _, args: builder.inttoptr(args[0], cgutils.voidptr_t)
 
 
 @inline
@@ -87,9 +83,7 @@ def _forward(steps: Ints, start: int, end: int, first: int, memory: Floats, slop
     for i in range(uint64(start), uint64(end)):
         code, x = steps[i, 0], memory[uint64(steps[i, 1])]
         if code < SKIP:
-            memory[uint64(first) + i], slopes[i, 0], slopes[i, 1] = _binary(
-                code, x, memory[uint64(steps[i, 2])]
-            )
+            memory[uint64(first) + i], slopes[i, 0], slopes[i, 1] = _binary(code, x, memory[uint64(steps[i, 2])])
         elif code > SKIP:
             memory[uint64(first) + i], slopes[i, 0] = _unary(code, x)
             slopes[i, 1] = 0.0
@@ -183,6 +177,6 @@ _log_density.__qualname__ += "_" + source_digest(__name__)
 log_density = numba.cfunc(types.int64(types.int64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), cache=True)(
     _log_density
 )
-copy_point = numba.cfunc(
-    types.int64(types.int64, types.int64, _DOUBLES, _DOUBLES, types.voidptr), cache=True
-)(_copy_point)
+copy_point = numba.cfunc(types.int64(types.int64, types.int64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)(
+    _copy_point
+)

@@ -16,16 +16,7 @@ from bayesobs.ops.elementary import INV_SQRT_2PI, exp
 from bayesobs.ops.gain import MAX_LANES, Gain
 from bayesobs.ops.jit import Floats, allocating, step
 from bayesobs.ops.lanes import lanes_pullback
-from bayesobs.ops.layout import (
-    EXPONENT,
-    LAPSE,
-    OUTLIER,
-    SCALE,
-    Cell,
-    component,
-    component_pullback,
-    log_prior_weight,
-)
+from bayesobs.ops.layout import EXPONENT, LAPSE, OUTLIER, SCALE, Cell, component, component_pullback, log_prior_weight
 from bayesobs.ops.maximiser import solve_pullback
 from bayesobs.ops.quadrature import BEFORE_JUMP, Curve, Node, Nodes, trace
 from bayesobs.ops.report import report_pullback
@@ -48,9 +39,7 @@ class Window(NamedTuple):
 
 
 @step
-def place_nodes(
-    nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, window: Window
-) -> tuple[int, int]:
+def place_nodes(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, window: Window) -> tuple[int, int]:
     """The number of measurement nodes, and of the lapse nodes that follow them. −1 if they do not fit."""
     start, end, narrowest = math.inf, -math.inf, math.inf
     for i in range(cell.noise.size):
@@ -62,13 +51,7 @@ def place_nodes(
         )
     least, greatest, weber = window.least_response, window.greatest_response, window.least_weber
     curve = Curve(
-        window.least_internal + start,
-        window.greatest_internal + end,
-        narrowest,
-        False,
-        least,
-        greatest,
-        weber,
+        window.least_internal + start, window.greatest_internal + end, narrowest, False, least, greatest, weber
     )
     sensed = trace(nodes, edges, g, row, cell, curve)
     if sensed < 0:

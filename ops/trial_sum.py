@@ -29,17 +29,7 @@ from bayesobs.ops.terms import (
 type Block = Any  # A record of dtype BLOCK.
 
 SIZE = 64
-_FIELDS = (
-    "t",
-    "t_by_scale",
-    "t_by_exponent",
-    "response",
-    "outlier",
-    "density",
-    "log_density",
-    "d_density",
-    "d_t",
-)
+_FIELDS = ("t", "t_by_scale", "t_by_exponent", "response", "outlier", "density", "log_density", "d_density", "d_t")
 BLOCK = np.dtype([*((name, "f8", (SIZE,)) for name in _FIELDS), ("size", "i8")], align=True)
 _BELLS = np.dtype([("bell", "f8", (SIZE,)), ("term", "i8")], align=True)
 # Densities, per unit of the greatest stimulus. Terms below the first are skipped. A block with a trial below
@@ -85,9 +75,7 @@ def _choose_terms(block: Block, terms: Floats, bounds: Floats, bells: Any, least
     count = 0
     for k in range(len(bounds)):
         bells[count].term = k
-        count += (
-            bounds[k] >= least or terms[HEIGHT, k] == 0.0
-        )  # A jump's nodes are weightless, yet have a gradient.
+        count += bounds[k] >= least or terms[HEIGHT, k] == 0.0  # A jump's nodes are weightless, yet have a gradient.
     return count
 
 
@@ -116,12 +104,7 @@ def _densities(block: Block, terms: Floats, bells: Any, outlier: float) -> float
 def _densities_pullback(block: Block, terms: Floats, bells: Any, gradient: Floats) -> None:
     for j in range(len(bells)):
         k, entry = bells[j].term, bells[j]
-        place, sharpness, mean, keenness = (
-            terms[PLACE, k],
-            terms[SHARPNESS, k],
-            terms[MEAN, k],
-            terms[KEENNESS, k],
-        )
+        place, sharpness, mean, keenness = (terms[PLACE, k], terms[SHARPNESS, k], terms[MEAN, k], terms[KEENNESS, k])
         pull = terms[HEIGHT, k] * sharpness * sharpness
         total = by_u = by_uu = by_z = by_zz = 0.0
         for i in range(block.size):

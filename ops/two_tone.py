@@ -36,9 +36,7 @@ def _reliance(sd: float, prior_sd: float) -> float:
 
 
 @inline
-def _interval_pullback(
-    sd: float, prior_sd: float, d_reliance: float, d_variance: float
-) -> tuple[float, float]:
+def _interval_pullback(sd: float, prior_sd: float, d_reliance: float, d_variance: float) -> tuple[float, float]:
     """Derivatives with respect to k and the percept's variance k²σ², as ones with respect to the two SDs."""
     k = _reliance(sd, prior_sd)
     d_log_prior_sd = 2.0 * k * (1.0 - k) * (d_reliance + 2.0 * k * sd * sd * d_variance)

@@ -91,9 +91,7 @@ def path_defect(kernel, start, end, data, settings=(), panels=40):
     def at(position):
         return one_cell(kernel, start + direction * position / panels, data, settings)
 
-    rises = [
-        weights @ [at(p + (1 + x) / 2)[1] @ direction for x in nodes] / (2 * panels) for p in range(panels)
-    ]
+    rises = [weights @ [at(p + (1 + x) / 2)[1] @ direction for x in nodes] / (2 * panels) for p in range(panels)]
     totals = np.array([at(p)[0].sum() for p in range(panels + 1)])
     return np.abs(totals[1:] - totals[0] - np.cumsum(rises)).max()
 

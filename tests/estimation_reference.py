@@ -69,8 +69,7 @@ def _gain(observer, x):
             ]
         for loss_weight, loss_mean, loss_variance in components(observer.loss, mode_at_zero=True):
             parts += [
-                (g + np.log(loss_weight), nu + loss_mean, tau2 + loss_variance + 0 * x)
-                for g, nu, tau2 in posterior
+                (g + np.log(loss_weight), nu + loss_mean, tau2 + loss_variance + 0 * x) for g, nu, tau2 in posterior
             ]
     log_weights, means, variances = np.array(parts).transpose(1, 0, 2)
     return np.exp(log_weights - log_weights.max(axis=0)), means, variances
@@ -121,6 +120,4 @@ def response_pdf(observer, responses, stimuli, points=1500):
         t, step = np.linspace(parts[0][1] - past, parts[-1][1] + past, 4 * points, retstep=True)
         pdf += observer.lapse * step * density(parts, t) @ reported(t)
     low, high = observer.mapping.stimulus_range
-    return (1 - observer.outlier) * pdf + observer.outlier * stats.t.pdf(
-        responses, 5, (low + high) / 2, high / 3
-    )
+    return (1 - observer.outlier) * pdf + observer.outlier * stats.t.pdf(responses, 5, (low + high) / 2, high / 3)

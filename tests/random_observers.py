@@ -35,10 +35,7 @@ def random_observer(rng, *, least_loss_sd=0.05, plain=False):
         loss=shape(least_loss_sd, 3),
         loss_mapping=None if plain or rng.random() < 0.8 else mapping(),
         report=ReportNoise(
-            span[1] * spread(1e-3, 0.1),
-            rng.uniform(0.01, 0.4),
-            span[0] * rng.normal(0, 0.05),
-            spread(0.8, 1.25),
+            span[1] * spread(1e-3, 0.1), rng.uniform(0.01, 0.4), span[0] * rng.normal(0, 0.05), spread(0.8, 1.25)
         ),
         lapse=rng.uniform(0, 0.2),
         outlier=spread(1e-4, 0.05),

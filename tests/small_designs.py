@@ -23,10 +23,7 @@ ODD_NAME = "=$\\long{"
 
 
 def both(trials=300, **assumptions):
-    conditions = {
-        "short": bo.Condition(OBSERVER, SHORT, trials),
-        ODD_NAME: bo.Condition(LONG_OBSERVER, LONG, trials),
-    }
+    conditions = {"short": bo.Condition(OBSERVER, SHORT, trials), ODD_NAME: bo.Condition(LONG_OBSERVER, LONG, trials)}
     return bo.Design(conditions, **assumptions)
 
 

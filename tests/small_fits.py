@@ -34,9 +34,7 @@ def mode():
 def study():
     """Two groups of two subjects. The last never did the long block."""
     trials = pd.concat(
-        bo.example_trials(seed, repeats=4, weber_fraction=0.1 + 0.03 * seed).assign(
-            subject=name, group="ab"[seed // 2]
-        )
+        bo.example_trials(seed, repeats=4, weber_fraction=0.1 + 0.03 * seed).assign(subject=name, group="ab"[seed // 2])
         for seed, name in enumerate(SUBJECTS)
     ).query("subject != '007' or block == 'short'")
     known = {"mapping_scale": 0.0, "loss_sd": 1.0, "report_sd": 0.02, "lapse": 0.01, "outlier": 0.01}
@@ -48,11 +46,7 @@ def tone_trials(subjects=SUBJECTS, each=150):
     first = rng.normal(7.0, 0.3, (len(subjects), each))
     second = first + rng.normal(0.0, 0.15, first.shape)
     p_first = bo.TwoToneObserver(0.15, 0.05, (7.0, 0.3), (7.0, 0.33)).p_first(first, second)
-    columns = {
-        "first": np.exp(first),
-        "second": np.exp(second),
-        "choice": 1 * (rng.random(first.shape) > p_first),
-    }
+    columns = {"first": np.exp(first), "second": np.exp(second), "choice": 1 * (rng.random(first.shape) > p_first)}
     return pd.DataFrame({"subject": np.repeat(subjects, each)} | {n: v.ravel() for n, v in columns.items()})
 
 

@@ -22,9 +22,7 @@ def test_bins_are_ordered_few_and_full(values):
 
 def test_only_wild_values_are_left_out():
     errors = np.random.default_rng(1).normal(size=200)
-    np.testing.assert_allclose(
-        tame_moments(np.append(errors, [1e300, -40])), [errors.mean(), errors.var(ddof=1)]
-    )
+    np.testing.assert_allclose(tame_moments(np.append(errors, [1e300, -40])), [errors.mean(), errors.var(ddof=1)])
     rounded = np.array([0.0] * 16 + [1, 1, -1, 1])
     np.testing.assert_allclose(tame_moments(rounded), [rounded.mean(), rounded.var(ddof=1)])
     np.testing.assert_allclose(tame_moments(np.append(rounded, 1e4)), [rounded.mean(), rounded.var(ddof=1)])

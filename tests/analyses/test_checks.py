@@ -28,11 +28,7 @@ A, B, C, D = np.random.default_rng(1).normal(size=(4, 4, 1000))
 
 def test_narrowing_and_trade_offs_have_their_known_values():
     result = invented(
-        noise_sd=0.1 * A,
-        weber_fraction=0.1 * A - 1,
-        report_weber=0.5 * (0.6 * B - 0.8 * A),
-        loss_sd=C,
-        lapse=D + 2,
+        noise_sd=0.1 * A, weber_fraction=0.1 * A - 1, report_weber=0.5 * (0.6 * B - 0.8 * A), loss_sd=C, lapse=D + 2
     )
     table = narrowing(result).loc[["noise_sd", "report_weber", "loss_sd", "lapse"]]
     np.testing.assert_allclose(table["narrowing"], [0.9, 0.5, 0, 0], atol=0.06)

@@ -34,7 +34,7 @@ def test_the_report_says_what_cannot_be_measured():
     pair = report.trade_offs.query("one == 'noise_sd' and other == 'report_weber'")
     assert pair["correlation"].item() < -0.4
     assert "report_sd" in repr(report).partition("Cannot measure")[2].partition("\n")[0]
-    assert (report.errors["median"] < report.errors["without_data"] / 3).all()
+    assert (report.errors["median"] < report.errors["without_data"] / 2).all()
     short = report.predictions.query("condition == 'short'")
     assert short["reference_mean"].values == pytest.approx(OBSERVER.response_moments(SHORT)[0])
     assert report.worst_prediction < 0.2

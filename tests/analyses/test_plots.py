@@ -27,9 +27,7 @@ def test_the_prior_is_the_observers_and_stops_where_the_data_do():
     np.testing.assert_allclose(x[[0, -1]], reach, rtol=0.01)
     heights, edges, _ = ax.patches[0].get_data()
     np.testing.assert_allclose(edges, 0.4125 + 0.075 * np.arange(7))
-    np.testing.assert_allclose(
-        heights, np.array([20, 20, 20, 20, 19, 20]) / 119 / 0.075
-    )  # One trial was missed.
+    np.testing.assert_allclose(heights, np.array([20, 20, 20, 20, 19, 20]) / 119 / 0.075)  # One trial was missed.
 
 
 def test_the_points_are_the_datas_bias_and_sd_without_the_wild_response():
@@ -46,9 +44,7 @@ def test_the_points_are_the_datas_bias_and_sd_without_the_wild_response():
 def test_the_accuracy_is_each_subjects():
     trials = tone_trials()
     correct = (trials["choice"] == (trials["second"] > trials["first"])).groupby(trials["subject"]).mean()
-    np.testing.assert_allclose(
-        bo.plot_posterior_predictive(tones()).axes[1].lines[0].get_ydata(), sorted(correct)
-    )
+    np.testing.assert_allclose(bo.plot_posterior_predictive(tones()).axes[1].lines[0].get_ydata(), sorted(correct))
 
 
 @pytest.mark.parametrize(("plot", "fit"), [(bo.plot_prior, study), (bo.plot_responses, tones)])

@@ -18,9 +18,7 @@ def test_a_prediction_is_the_mixture_of_the_draws_observers():
     predicted = bo.predict(result, table)
     assert list(predicted.index) == [5, 5, 2, 0] and "mean" not in table
     np.testing.assert_allclose(predicted["mean"], means.mean(0), rtol=1e-4)
-    np.testing.assert_allclose(
-        predicted["sd"] ** 2, (sds**2 + means**2).mean(0) - means.mean(0) ** 2, rtol=2e-3
-    )
+    np.testing.assert_allclose(predicted["sd"] ** 2, (sds**2 + means**2).mean(0) - means.mean(0) ** 2, rtol=2e-3)
 
 
 def test_a_predicted_choice_is_the_observers():

@@ -27,9 +27,7 @@ def test_a_displaced_narrow_or_wide_posterior_is_caught(shift, width):
 
 def test_uniform_ranks_leave_the_band_as_often_as_it_says():
     low, high = ranks.band(100, 99, 0.1)
-    counts = np.array(
-        [ranks.counts_below(r, 99) for r in np.random.default_rng(2).integers(100, size=(4000, 100))]
-    )
+    counts = np.array([ranks.counts_below(r, 99) for r in np.random.default_rng(2).integers(100, size=(4000, 100))])
     assert ((counts < low) | (counts > high)).any(axis=1).mean() == pytest.approx(0.1, abs=0.02)
 
 

@@ -19,9 +19,7 @@ from bayesobs.analyses.truths import truth_of
 pytestmark = pytest.mark.filterwarnings("ignore::bayesobs.models.convergence.ConvergenceWarning")
 
 SPAN = (0.5, 1.2)
-OBSERVER = bo.Observer(
-    bo.Mapping(SPAN), bo.Shape(0.3), bo.LatticePrior.uniform(SPAN), report=bo.ReportNoise(0.05)
-)
+OBSERVER = bo.Observer(bo.Mapping(SPAN), bo.Shape(0.3), bo.LatticePrior.uniform(SPAN), report=bo.ReportNoise(0.05))
 TRIALS = OBSERVER.simulate(np.tile(np.linspace(*SPAN, 4), 10), seed=1)
 KNOWN = {"mapping_scale": 0, "report_sd": 0.05, "report_weber": 0, "lapse": 0, "outlier": 0}
 QUICK = {"draws": 100, "tune": 60, "chains": 1, "progress": False, "seed": 3}
@@ -59,9 +57,7 @@ def test_estimates_follow_truths_drawn_from_the_hyperpriors(study):
 
 def test_given_values_make_the_trials_and_hide_what_they_override():
     model = small(pd.concat([TRIALS.assign(subject=name) for name in "ab"]), report_shift=0)
-    simulated, values = truth_of(model, {"noise_sd": {"b": 1.0, "a": 0.01}}).simulate(
-        np.random.default_rng(1)
-    )
+    simulated, values = truth_of(model, {"noise_sd": {"b": 1.0, "a": 0.01}}).simulate(np.random.default_rng(1))
     scatter = simulated.table.eval("response - stimulus").groupby(simulated.table["subject"]).std()
     assert scatter["a"] < 0.07 < 0.2 < scatter["b"]
     np.testing.assert_allclose(values["weber_fraction"], np.array([0.01, 1.0]) * np.log(2.4) / 2)
@@ -149,9 +145,7 @@ def test_a_study_that_is_killed_and_then_loses_a_dask_worker_gives_the_same_resu
         ThreadPoolExecutor(1) as background,
     ):
         (worker,) = client.run(os.getpid).values()
-        resumed = background.submit(
-            bo.recover, small(), 8, checkpoint=kept, executor=client.get_executor(), **QUICK
-        )
+        resumed = background.submit(bo.recover, small(), 8, checkpoint=kept, executor=client.get_executor(), **QUICK)
         wait_for_results(kept, len(finished) + 1, lambda: not resumed.done())
         os.kill(worker, signal.SIGKILL)
         pd.testing.assert_frame_equal(resumed.result().table, study.table, check_exact=True)

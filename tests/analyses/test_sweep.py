@@ -37,10 +37,7 @@ def drawing(crash_marker=None):
 
 def test_seeds_differ_by_task_and_sweep_and_progress_shows(threads, capsys):
     def seeds(seed, count):
-        return [
-            each["seed"]
-            for each in sweep(lambda _, s: {"seed": s}, range(count), seed=seed, executor=threads)
-        ]
+        return [each["seed"] for each in sweep(lambda _, s: {"seed": s}, range(count), seed=seed, executor=threads)]
 
     assert len({*seeds(1, 5), *seeds(2, 5)}) == 10
     assert seeds(1, 3) == seeds(1, 5)[:3]
@@ -75,10 +72,7 @@ def test_dask_gives_the_same_results_despite_a_lost_worker(threads, tmp_path):
     distributed = pytest.importorskip("distributed")
     local = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1, "threads_per_worker": 1}
     quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with (
-        distributed.LocalCluster(**local, scheduler_kwargs=quiet) as cluster,
-        distributed.Client(cluster) as client,
-    ):
+    with distributed.LocalCluster(**local, scheduler_kwargs=quiet) as cluster, distributed.Client(cluster) as client:
         results = sweep(drawing(tmp_path / "crashed"), range(6), seed=1, executor=client.get_executor())
     assert (tmp_path / "crashed").exists()
     assert results == sweep(drawing(), range(6), seed=1, executor=threads)
@@ -124,10 +118,7 @@ def test_an_error_names_its_task_and_loses_no_finished_work(local, threads, tmp_
     with pytest.raises(ZeroDivisionError, match="In task 2"):
         executor = None if local else threads
         sweep(lambda task, _: {"x": 1 / task}, [1, 2, 0], seed=1, executor=executor, checkpoint=tmp_path)
-    assert [json.loads(path.read_text())["result"]["x"] for path in sorted(tmp_path.glob("result-*"))] == [
-        1,
-        0.5,
-    ]
+    assert [json.loads(path.read_text())["result"]["x"] for path in sorted(tmp_path.glob("result-*"))] == [1, 0.5]
 
 
 def test_only_damaged_results_are_computed_again(threads, tmp_path):
@@ -143,9 +134,7 @@ def test_only_damaged_results_are_computed_again(threads, tmp_path):
     assert calls == [0, 1, 2, 1]
 
 
-@pytest.mark.parametrize(
-    "change", [{"seed": 2}, {"fingerprint": "b"}, {"tasks": [0, 2]}, {"function": lambda *_: {}}]
-)
+@pytest.mark.parametrize("change", [{"seed": 2}, {"fingerprint": "b"}, {"tasks": [0, 2]}, {"function": lambda *_: {}}])
 def test_another_studys_checkpoint_is_refused(change, threads, tmp_path):
     study = {"function": drawing(), "tasks": [0, 1], "seed": 1, "fingerprint": "a"}
     sweep(**study, executor=threads, checkpoint=tmp_path)

@@ -37,9 +37,7 @@ def test_the_prior_table_holds_densities():
     assert table["subject"].isna().sum() == 2 * table["stimulus"].nunique()
     for block, curve in bo.prior_table(mode()).groupby("block"):
         observer = bo.get_observer(mode(), block=block)
-        np.testing.assert_allclose(
-            curve["mean"], observer.prior.pdf(curve["stimulus"], observer.mapping), atol=1e-9
-        )
+        np.testing.assert_allclose(curve["mean"], observer.prior.pdf(curve["stimulus"], observer.mapping), atol=1e-9)
 
 
 def test_a_point_estimate_claims_no_interval():

@@ -59,11 +59,7 @@ def test_the_example_writes_results_and_a_later_fit_replaces_them_only_if_asked(
 def test_choices_are_fitted_too(tmp_path, capsys):
     assert main(["fit", "tones.csv", "--out", "out", "--choice-coding", "1,2", *SHORT]) == 0
     assert "first_sd_group" in capsys.readouterr().out
-    assert (
-        {"accuracy.png", "contraction.csv"}
-        <= {path.name for path in (tmp_path / "out").iterdir()}
-        <= set(WRITES)
-    )
+    assert {"accuracy.png", "contraction.csv"} <= {path.name for path in (tmp_path / "out").iterdir()} <= set(WRITES)
 
 
 def test_own_names_and_a_spreadsheets_format_give_the_same_model():
@@ -75,9 +71,7 @@ def test_own_names_and_a_spreadsheets_format_give_the_same_model():
 
 
 def test_flags_reach_the_model():
-    fitted = model(
-        "invalid.csv --one-prior --drop-invalid --pooling none --set lapse=0 --set noise_sd=1+block"
-    )
+    fitted = model("invalid.csv --one-prior --drop-invalid --pooling none --set lapse=0 --set noise_sd=1+block")
     structure = fitted.parameters()["structure"]
     assert fitted.dropped == 1 and structure["lapse"] == "fixed at 0" and structure["loss_sd"] == "by subject"
     assert "1+block" in structure["noise_sd"]

@@ -48,7 +48,12 @@ def test_a_subject_missing_a_condition(pooling):
 
 @pytest.mark.parametrize(
     ("labels", "dtype"),
-    [([1, "two", 3.5], object), (["Zoë", "李", "a/b $x$"], None), ([30, 10, 20], "category"), (["1", "01", "=1"], None)],
+    [
+        ([1, "two", 3.5], object),
+        (["Zoë", "李", "a/b $x$"], None),
+        ([30, 10, 20], "category"),
+        (["1", "01", "=1"], None),
+    ],
 )
 def test_labels_survive_a_file(labels, dtype, tmp_path):
     subject = pd.Series(np.repeat(np.array(labels, dtype=object), 22)).infer_objects()
@@ -97,11 +102,13 @@ def test_a_pickled_model_gives_the_same_draws():
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("options", [{"nuts_sampler": "pymc", "cores": 2, "mp_ctx": "spawn"}, {"nuts_sampler": "numpyro"}])
+@pytest.mark.parametrize(
+    "options", [{"nuts_sampler": "pymc", "cores": 2, "mp_ctx": "spawn"}, {"nuts_sampler": "numpyro"}]
+)
 def test_pymc_samples_the_model(options):
     model = bo.EstimationModel(study(1, 44), mapping_scale=0.2, loss_sd=1.0, lapse=0.01, outlier=0.01)
     with model.pymc_model:
-        result = pm.sample(40, tune=60, chains=2, random_seed=1, progressbar=False, **options)
+        result = pm.sample(60, tune=200, chains=2, random_seed=1, progressbar=False, **options)
     assert result.posterior["noise_sd"].std() > 0.01
     assert 0.1 < result.posterior["noise_sd"].median() < 0.6
 

@@ -35,9 +35,7 @@ def test_a_shapes_mixture_has_its_moments():
 
 def test_a_prior_fitted_to_a_density_has_that_density_and_its_moments():
     mapping, truth = Mapping((0.5, 2.0)), stats.lognorm(0.2)
-    prior = LatticePrior.from_density(
-        lambda s: 7 * truth.pdf(s), (0.5, 2.0), mapping, margin=1.0, components=25
-    )
+    prior = LatticePrior.from_density(lambda s: 7 * truth.pdf(s), (0.5, 2.0), mapping, margin=1.0, components=25)
     s = np.linspace(0.6, 1.7, 12)
     np.testing.assert_allclose(prior.pdf(s, mapping), truth.pdf(s), rtol=1e-3)
     assert prior.moments(mapping) == pytest.approx((truth.mean(), truth.std(), *truth.stats("sk")), rel=1e-3)
@@ -48,9 +46,7 @@ def test_moments_leave_out_the_lattice_below_zero():
     prior = LatticePrior(np.linspace(2, 1, 15), SPAN, margin=0.8)
     s = np.linspace(1e-9, SPEED.inverse(prior.means(SPEED)[-1]), 400_001)
     share = prior.pdf(s, SPEED) / prior.pdf(s, SPEED).sum()
-    assert prior.moments(SPEED)[:2] == pytest.approx(
-        (share @ s, np.sqrt(share @ (s - share @ s) ** 2)), rel=1e-3
-    )
+    assert prior.moments(SPEED)[:2] == pytest.approx((share @ s, np.sqrt(share @ (s - share @ s) ** 2)), rel=1e-3)
 
 
 def test_a_uniform_prior_has_nearly_uniform_moments():

@@ -130,7 +130,7 @@ def test_printing_lists_every_parameter():
         ({"noise_sd": -1}, "noise_sd must be"),
         ({"noise_sd": np.nan}, "noise_sd must be"),
         ({"lapse": [0.1]}, "lapse must be a number"),
-        ({"lapse": pm.Uniform.dist(2, 3)}, "lapse has no mass"),
+        ({"lapse": pm.Uniform.dist(2, 3)}, "lapse_group has no mass"),
         ({"lapse": pm.Poisson.dist(1)}, "continuous"),
         ({"noise_sd": "1 + age"}, "noise_sd.*no column 'age'"),
         ({"noise_sd": "1 + + ("}, "noise_sd.*cannot be read"),

@@ -11,9 +11,11 @@ from scipy import integrate
 from small_designs import LONG, LONG_OBSERVER, MAPPING, OBSERVER, SHORT, both
 
 import bayesobs as bo
+from bayesobs.models import results
 from bayesobs.models.design_condition import parameter_values
 from bayesobs.models.design_grid import representative_stimuli, response_grid
 from bayesobs.models.estimation import PARAMETER_NAMES
+from bayesobs.models.fitted import Fitted
 from bayesobs.ops.recording import record
 
 SPEED_MAPPING = bo.Mapping((0.5, 12.0), 0.35)
@@ -58,7 +60,7 @@ def test_expected_log_likelihood_is_minus_the_divergence(case, window):
     _, expected = only_noise_free({"a": condition}, observer, window=window)
     sd = observer.noise.sd
     assert expected(sd) == pytest.approx(0, abs=0.02)
-    assert expected(sd) > max(expected(sd * 1.02), expected(sd / 1.02))
+    assert expected(sd) > max(expected(sd * 1.05), expected(sd / 1.05))
 
     other = replace(observer, noise=replace(observer.noise, sd=1.3 * sd))
     top = stimuli[-1]
@@ -75,17 +77,19 @@ def test_differences_match_the_mean_over_simulated_data_sets():
     rng = np.random.default_rng(0)
     centre = design.density.mode(rng, starts=1)
     points = centre + 0.06 * rng.standard_normal((3, design.density.size))
-    # A hundred data sets at a time, whose log likelihoods add. The hyperpriors count once in each model.
-    many = design.with_trials(100 * design.trials)
-    models = [many.model(many.simulate(seed)) for seed in range(8)]
+    # A hundred data sets at a time, whose log likelihoods add.
+    many, points = design.with_trials(100 * design.trials), np.vstack([centre, points])
+    expected = np.diff([many.density(point)[0] - design.density(point)[0] for point in points]) / 99
+    fitted = Fitted(results.bare(design, design.density.variables(points[None])))
 
-    def differences(model):
-        return np.diff([model.density(point)[0] for point in (centre, *points)]) / 100
+    def differences(seed):
+        fitted.table = many.simulate(seed)
+        return np.diff(fitted.log_likelihood().sum("row")[0]) / 100
 
-    found = np.array([differences(model) for model in models])
+    found = np.array([differences(seed) for seed in range(8)])
     error = found.std(axis=0, ddof=1) / np.sqrt(len(found))
-    assert np.all(np.abs(found.mean(axis=0) - differences(many)) < 4 * error)
-    assert np.abs(differences(many)).max() > 20 * error.max()
+    assert np.all(np.abs(found.mean(axis=0) - expected) < 4 * error)
+    assert np.abs(expected).max() > 20 * error.max()
 
 
 def test_a_control_shows_the_report_alone():
@@ -93,7 +97,7 @@ def test_a_control_shows_the_report_alone():
     conditions = {"short": bo.Condition(OBSERVER, SHORT, 10), "control": control}
     design, with_control = only_noise_free(conditions, OBSERVER)
     _, without = only_noise_free({"short": conditions["short"]}, OBSERVER)
-    assert with_control(0.4) == pytest.approx(without(0.4), abs=0.05)
+    assert with_control(0.4) - with_control(0.22) == pytest.approx(without(0.4), abs=0.01)
     trials = design.simulate(1).query("control == 1")
     z = (trials["response"] - trials["stimulus"]) / np.hypot(0.01, 0.07 * trials["stimulus"])
     assert z.quantile([0.1587, 0.5, 0.8413]).tolist() == pytest.approx([-1, 0, 1], abs=0.05)

@@ -17,9 +17,7 @@ TONES = {"second_sd": 0.1, "first_prior": (0.0, 0.3), "second_prior": (0.0, 0.3)
 
 
 def observer(noise_sd):
-    return Observer(
-        Mapping(SPAN), Shape(noise_sd), LatticePrior(WEIGHTS, SPAN), report=ReportNoise(weber=0.03)
-    )
+    return Observer(Mapping(SPAN), Shape(noise_sd), LatticePrior(WEIGHTS, SPAN), report=ReportNoise(weber=0.03))
 
 
 def p_second(first_sd):
@@ -35,24 +33,12 @@ def result():
     with pm.Model(coords={"contrast": ["high", "low"], "trial": range(600)}):
         noise_sd = pm.LogNormal("noise_sd", -1.5, 0.5, dims="contrast")
         first_sd = pm.LogNormal("first_sd", -1.5, 0.5)
-        Responses(
-            "response",
-            stimulus=STIMULUS,
-            cell=CELL,
-            observed=RESPONSE,
-            dims="trial",
-            noise_sd=noise_sd,
-            **KNOWN,
-        )
-        Choices(
-            "choice", first=FIRST, second=SECOND, observed=CHOICE, dims="trial", first_sd=first_sd, **TONES
-        )
+        Responses("response", stimulus=STIMULUS, cell=CELL, observed=RESPONSE, dims="trial", noise_sd=noise_sd, **KNOWN)
+        Choices("choice", first=FIRST, second=SECOND, observed=CHOICE, dims="trial", first_sd=first_sd, **TONES)
         result = pm.sample(200, tune=150, chains=1, random_seed=1, progressbar=False)
         quick = {"compile_kwargs": {"mode": "FAST_COMPILE"}}
         pm.compute_log_likelihood(result, progressbar=False, **quick)
-        pm.sample_posterior_predictive(
-            result, extend_inferencedata=True, random_seed=1, progressbar=False, **quick
-        )
+        pm.sample_posterior_predictive(result, extend_inferencedata=True, random_seed=1, progressbar=False, **quick)
         result.update(pm.sample_prior_predictive(50, random_seed=1, **quick))
     return result
 
@@ -74,12 +60,8 @@ def test_each_trial_has_its_log_likelihood(result):
 
 
 def test_predictive_draws_follow_each_trials_observer(result):
-    assert (
-        result.prior_predictive["response"].shape == result.prior_predictive["choice"].shape == (1, 50, 600)
-    )
-    moments = [
-        observer(float(sd)).response_moments(STIMULUS) for sd in result.posterior["noise_sd"][0].mean("draw")
-    ]
+    assert result.prior_predictive["response"].shape == result.prior_predictive["choice"].shape == (1, 50, 600)
+    moments = [observer(float(sd)).response_moments(STIMULUS) for sd in result.posterior["noise_sd"][0].mean("draw")]
     mean, sd = np.where(CELL, moments[1], moments[0])
     z = (result.posterior_predictive["response"].values - mean) / sd
     assert (z.mean(), z.std()) == pytest.approx((0, 1), abs=0.02)
@@ -89,9 +71,7 @@ def test_predictive_draws_follow_each_trials_observer(result):
 
 def test_a_hyperprior_that_allows_no_observer_is_reported():
     with pm.Model():
-        Responses(
-            "response", stimulus=STIMULUS, observed=RESPONSE, noise_sd=pm.Normal("noise_sd", -5), **KNOWN
-        )
+        Responses("response", stimulus=STIMULUS, observed=RESPONSE, noise_sd=pm.Normal("noise_sd", -5), **KNOWN)
         with pytest.raises(ValueError, match="describes no observer"):
             pm.sample_prior_predictive(2, random_seed=1, compile_kwargs={"mode": "FAST_COMPILE"})
 
@@ -107,6 +87,4 @@ def test_a_hyperprior_that_allows_no_observer_is_reported():
 )
 def test_bad_trials_are_named(changes, message):
     with pm.Model(), pytest.raises(ValueError, match=message):
-        Responses(
-            "response", **{"stimulus": STIMULUS, "observed": RESPONSE, "noise_sd": 0.2} | KNOWN | changes
-        )
+        Responses("response", **{"stimulus": STIMULUS, "observed": RESPONSE, "noise_sd": 0.2} | KNOWN | changes)

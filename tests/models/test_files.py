@@ -37,9 +37,7 @@ def test_a_missing_folder_is_named(tmp_path):
 @pytest.mark.parametrize("dtype", [object, "string", "category"])
 @pytest.mark.parametrize("label", ["=1+1", "+A1", "-A1", "@SUM(A1)", " =1", "\t=1", "a;=1", "a\n=1"])
 def test_no_cell_can_run_as_a_formula(label, dtype, tmp_path):
-    frame = pd.DataFrame(
-        {label: pd.array([label], dtype=dtype), "mean": [-1.5]}, pd.Index([label], name="=x")
-    )
+    frame = pd.DataFrame({label: pd.array([label], dtype=dtype), "mean": [-1.5]}, pd.Index([label], name="=x"))
     write_table(frame, tmp_path / "table.csv")
     assert frame.iloc[0, 0] == label
     for separator in ",;\t":

@@ -31,9 +31,7 @@ def test_no_point_of_a_dense_search_is_better(seed):
     assert result["squared_error"] <= squared_error(trials, sds[:, None], sds).min() + 1e-7
     assert (result["status"] == "ok") == result[["first_sd", "second_sd"]].notna().all()
     if result["status"] == "ok":
-        assert result["squared_error"] == pytest.approx(
-            squared_error(trials, result["first_sd"], result["second_sd"])
-        )
+        assert result["squared_error"] == pytest.approx(squared_error(trials, result["first_sd"], result["second_sd"]))
 
 
 def test_a_long_block_recovers_the_observer():

@@ -18,11 +18,7 @@ from bayesobs.models.observer import Observer
 GOLDEN = json.loads((Path(__file__).parents[1] / "golden" / "estimation.json").read_text())
 TIME, SPEED = Mapping((0.494, 1.2), 0.0012), Mapping((0.5, 12.0), 0.35)
 TIMING = Observer(
-    TIME,
-    Shape(0.225),
-    LatticePrior.uniform((0.494, 0.847), TIME),
-    Shape(1.127),
-    report=ReportNoise(0.001, 0.07),
+    TIME, Shape(0.225), LatticePrior.uniform((0.494, 0.847), TIME), Shape(1.127), report=ReportNoise(0.001, 0.07)
 )
 SLOW_PRIOR = LatticePrior.from_density(lambda s: (s * s + 1) ** -2.4, (0.5, 12.0), SPEED)
 generators = st.integers(0, 2**32).map(np.random.default_rng)
@@ -91,9 +87,7 @@ def test_units_and_the_order_of_trials_change_nothing(rng, unit):
     response, stimulus = simulated(observer, rng, 200)
 
     def rescaled(mapping):
-        return mapping and Mapping(
-            unit * np.array(mapping.stimulus_range), unit * mapping.scale, mapping.exponent
-        )
+        return mapping and Mapping(unit * np.array(mapping.stimulus_range), unit * mapping.scale, mapping.exponent)
 
     report, prior = observer.report, observer.prior
     other = replace(
@@ -104,20 +98,14 @@ def test_units_and_the_order_of_trials_change_nothing(rng, unit):
         report=replace(report, sd=unit * report.sd, shift=unit * report.shift),
     )
     logp, shuffle = observer.response_logpdf(response, stimulus), rng.permutation(200)
-    np.testing.assert_allclose(
-        other.response_logpdf(unit * response, unit * stimulus), logp - np.log(unit), atol=1e-4
-    )
-    np.testing.assert_array_equal(
-        observer.response_logpdf(response[shuffle], stimulus[shuffle]), logp[shuffle]
-    )
+    np.testing.assert_allclose(other.response_logpdf(unit * response, unit * stimulus), logp - np.log(unit), atol=1e-4)
+    np.testing.assert_array_equal(observer.response_logpdf(response[shuffle], stimulus[shuffle]), logp[shuffle])
 
 
 def test_an_observer_with_no_prior_and_a_linear_mapping_is_gaussian():
     observer = Observer(Mapping((10, 14), np.inf), Shape(0.3), report=ReportNoise(0.8, shift=0.5))
     responses = np.linspace(9, 16, 8)
-    np.testing.assert_allclose(
-        observer.response_pdf(responses, 12), stats.norm.pdf(responses, 12.5), rtol=1e-4
-    )
+    np.testing.assert_allclose(observer.response_pdf(responses, 12), stats.norm.pdf(responses, 12.5), rtol=1e-4)
     assert observer.response_moments(12) == pytest.approx((12.5, 1.0), rel=1e-6)
     assert observer.weber_fraction(12) == pytest.approx(0.05)
 
@@ -147,9 +135,7 @@ def test_wild_responses_have_finite_log_densities(outlier):
         (Observer(SPEED, Shape(0.299), SLOW_PRIOR, Shape(0.373)), 12.0, 0.02, 0.1),
     ],
 )
-def test_a_task_space_loss_is_as_close_to_the_exact_one_as_documented(
-    observer, top, usual_error, largest_error
-):
+def test_a_task_space_loss_is_as_close_to_the_exact_one_as_documented(observer, top, usual_error, largest_error):
     observer, reach = replace(observer, loss_mapping="task"), 3 * observer.noise.sd
     x = np.linspace(-1 - reach, observer.mapping(top) + reach, 200)
     error = np.abs(observer.estimate(x) - reference.estimate_under_exact_loss(observer, x))
@@ -159,9 +145,7 @@ def test_a_task_space_loss_is_as_close_to_the_exact_one_as_documented(
 
 def test_a_loss_through_the_observers_own_mapping_is_the_usual_one():
     observer, x = Observer(SPEED, Shape(0.3), SLOW_PRIOR, Shape(0.2, 0.5, 1.0)), np.linspace(-2, 2, 41)
-    np.testing.assert_allclose(
-        replace(observer, loss_mapping=SPEED).estimate(x), observer.estimate(x), atol=1e-9
-    )
+    np.testing.assert_allclose(replace(observer, loss_mapping=SPEED).estimate(x), observer.estimate(x), atol=1e-9)
 
 
 def test_methods_broadcast_and_simulation_repeats():

@@ -49,9 +49,7 @@ def test_files_as_people_save_them(text, tmp_path):
 
 
 def test_own_names_under_a_title(tmp_path):
-    path = saved(
-        tmp_path, "Pilot, day one\n" + EUROPEAN.replace("stimulus", "Shown").replace("response", "y")
-    )
+    path = saved(tmp_path, "Pilot, day one\n" + EUROPEAN.replace("stimulus", "Shown").replace("response", "y"))
     pd.testing.assert_frame_equal(read_trials(path, columns={"stimulus": "shown", "response": "y"}), EXPECTED)
     assert read_trials(path)["Shown"].tolist() == [0.45, 1.125, 1200.5]
 
@@ -100,9 +98,7 @@ def test_labels_stay_as_typed(column, labels, tmp_path):
 
 
 def test_na_is_a_subject_but_a_missing_number(tmp_path):
-    frame = read_trials(
-        saved(tmp_path, "id,age,stimulus,response\nNA,NA,1,NA\n1,30,2,2\n"), columns={"subject": "id"}
-    )
+    frame = read_trials(saved(tmp_path, "id,age,stimulus,response\nNA,NA,1,NA\n1,30,2,2\n"), columns={"subject": "id"})
     assert frame["subject"].tolist() == ["NA", "1"]
     assert frame.isna().iloc[0].tolist() == [False, True, False, True]
 

@@ -33,20 +33,14 @@ def estimates(**changes):
 
 
 def choices(choice=(1, 0, 1, 0, 1), **changes):
-    return pd.DataFrame(
-        {"first": [1, 2, 3, 4, 5], "second": [2, 1, 4, 3, 5], "choice": list(choice)} | changes
-    )
+    return pd.DataFrame({"first": [1, 2, 3, 4, 5], "second": [2, 1, 4, 3, 5], "choice": list(choice)} | changes)
 
 
-@pytest.mark.parametrize(
-    "dtype", ["float32", "uint8", "Int64", "Float32", "int64[pyarrow]", object, str, "category"]
-)
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "Int64", "Float32", "int64[pyarrow]", object, str, "category"])
 def test_any_numeric_type_gives_the_same_table(dtype):
     frame = estimates().astype(dtype)
     before = frame.copy()
-    pd.testing.assert_frame_equal(
-        estimation_trials(frame).table, estimates().astype(float).assign(row=range(5))
-    )
+    pd.testing.assert_frame_equal(estimation_trials(frame).table, estimates().astype(float).assign(row=range(5)))
     pd.testing.assert_frame_equal(frame, before)
 
 
@@ -54,10 +48,7 @@ def test_index_levels_become_columns_and_order_is_kept():
     index = pd.MultiIndex.from_arrays([list("bbaaa"), [7, 7, 3, 3, 1]], names=["Subject", None])
     table = estimation_trials(estimates().set_axis(index)).table
     assert table.index.equals(pd.RangeIndex(5))
-    assert table[["subject", "stimulus"]].to_dict("list") == {
-        "subject": list("bbaaa"),
-        "stimulus": [1, 2, 3, 4, 5],
-    }
+    assert table[["subject", "stimulus"]].to_dict("list") == {"subject": list("bbaaa"), "stimulus": [1, 2, 3, 4, 5]}
 
 
 def test_declared_names_win_and_no_column_is_lost():
@@ -70,17 +61,14 @@ def test_declared_names_win_and_no_column_is_lost():
 
 
 def test_missed_trials_are_counted_and_wild_responses_kept():
-    frame = pd.DataFrame(
-        {"stimulus": [1, None, 2, 3, 4, 5, 6], "response": [0, None, " ", -3, 1e300, "NA", 6]}
-    )
+    frame = pd.DataFrame({"stimulus": [1, None, 2, 3, 4, 5, 6], "response": [0, None, " ", -3, 1e300, "NA", 6]})
     trials = estimation_trials(frame)
     assert (trials.missed, trials.dropped, trials.table["row"].tolist()) == (3, 0, [0, 3, 4, 6])
 
 
 @pytest.mark.parametrize(
     ("column", "value"),
-    [("stimulus", value) for value in (0, -1, np.inf, "x", None, True)]
-    + [("response", "x"), ("response", -np.inf)],
+    [("stimulus", value) for value in (0, -1, np.inf, "x", None, True)] + [("response", "x"), ("response", -np.inf)],
 )
 def test_invalid_rows_are_named_or_dropped(column, value):
     frame = estimates(**{column: [1, 2, value, 4, value]})
@@ -151,9 +139,7 @@ def test_codings(first, second, coding):
 
 
 @pytest.mark.parametrize("drop_invalid", [False, True])
-@pytest.mark.parametrize(
-    "choice", [[2, 1, 2, 1, 1], [1] * 5, [1, -1, 1, -1, 1], list("RLRLR"), [2, 1, 2, 1, 0]]
-)
+@pytest.mark.parametrize("choice", [[2, 1, 2, 1, 1], [1] * 5, [1, -1, 1, -1, 1], list("RLRLR"), [2, 1, 2, 1, 0]])
 def test_other_codings_must_be_declared(choice, drop_invalid):
     with pytest.raises(ValueError, match=r"choice_coding=\(value_for_first, value_for_second\)"):
         comparison_trials(choices(choice), drop_invalid=drop_invalid)
@@ -217,10 +203,7 @@ def test_levels_survive_netcdf(cells, codes, labels, tmp_path):
     assert found_codes.dtype == np.int64
     assert found.dtype == np.array(labels).dtype
     xr.Dataset(coords={"group": found}).to_netcdf(tmp_path / "labels.nc")
-    assert (found_codes.tolist(), xr.load_dataset(tmp_path / "labels.nc")["group"].values.tolist()) == (
-        codes,
-        labels,
-    )
+    assert (found_codes.tolist(), xr.load_dataset(tmp_path / "labels.nc")["group"].values.tolist()) == (codes, labels)
 
 
 @pytest.mark.parametrize("subject", [[1, 1, None, 2, 2], ["a", "a", " ", "b", "b"], [1, "a", np.nan, 2, 2]])

@@ -60,9 +60,7 @@ def test_a_gaussian_prior_gives_the_two_tone_observer_even_in_the_tails(sds, lap
     observer = FullObserver(row, SETTINGS)
     row[12:] = -0.5 * ((observer.means - 0.1) / 0.5) ** 2
     prior = 0.1, np.hypot(0.5, observer.spacing)
-    expected = reference.two_tone_logp(
-        [*sds, *prior, *prior, 0.03, lapse], *observer.internal(DATA[:2]), DATA[2]
-    )
+    expected = reference.two_tone_logp([*sds, *prior, *prior, 0.03, lapse], *observer.internal(DATA[:2]), DATA[2])
     values, gradient = one_cell(choice_logp, row, DATA, SETTINGS)
     np.testing.assert_allclose(values, expected, rtol=1e-5, atol=1e-5)
     assert np.isfinite(gradient).all()
@@ -73,13 +71,9 @@ def test_only_unequal_noise_reveals_the_prior(prior):
     row = make_row((0.2, 0.2), PRIORS[prior], bias=0)
     first, second = FullObserver(row, SETTINGS).internal(DATA[:2])
     values, gradient = one_cell(choice_logp, row, DATA, SETTINGS)
-    np.testing.assert_allclose(
-        values, reference.probit_logp((second - first) / 0.08**0.5, DATA[2], 0.02), atol=1e-5
-    )
+    np.testing.assert_allclose(values, reference.probit_logp((second - first) / 0.08**0.5, DATA[2], 0.02), atol=1e-5)
     assert np.abs(gradient[12:]).max() < 1e-6
-    assert (
-        np.abs(one_cell(choice_logp, make_row((0.1, 0.3), PRIORS[prior]), DATA, SETTINGS)[1][12:]).max() > 0.1
-    )
+    assert np.abs(one_cell(choice_logp, make_row((0.1, 0.3), PRIORS[prior]), DATA, SETTINGS)[1][12:]).max() > 0.1
 
 
 @pytest.mark.parametrize("prior", PRIORS)

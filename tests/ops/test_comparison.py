@@ -9,14 +9,7 @@ from bayesobs.ops.comparison import two_tone_logp
 RNG = np.random.default_rng(0)
 FIRST, SECOND = RNG.normal(6.9, 0.15, (2, 40))
 CHOICE, CELL, SDS = RNG.integers(0, 2, 40), RNG.integers(0, 3, 40), np.array([0.1, 0.2, 0.3, 0.4])
-USUAL = {
-    "choice": CHOICE,
-    "first": FIRST,
-    "second": SECOND,
-    "first_sd": 0.1,
-    "second_sd": 0.05,
-    "lapse": 0.04,
-}
+USUAL = {"choice": CHOICE, "first": FIRST, "second": SECOND, "first_sd": 0.1, "second_sd": 0.05, "lapse": 0.04}
 USUAL |= {"first_prior": (6.9, 0.2), "second_prior": (6.95, np.inf), "bias": 0.01}
 
 

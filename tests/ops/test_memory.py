@@ -26,9 +26,7 @@ def test_missed_trials_update_the_trace(row):
 
 
 def test_no_memory_is_the_observer_with_no_prior():
-    expected = one_cell(
-        two_tone_logp, [0.3, 0.4, 0, np.inf, 0, np.inf, 0.02, 0.04], [FIRST[PLACE], *DATA[1:]]
-    )
+    expected = one_cell(two_tone_logp, [0.3, 0.4, 0, np.inf, 0, np.inf, 0.02, 0.04], [FIRST[PLACE], *DATA[1:]])
     np.testing.assert_allclose(one_cell(memory_logp, [0.5, 0, 0.02, 0.04], DATA, SHOWN)[0], expected[0])
 
 
@@ -37,9 +35,7 @@ def test_simulation_agrees():
     p_second = np.exp(one_cell(memory_logp, ROW, [np.arange(90), SECOND, np.ones(90)], SHOWN)[0])
     rng = np.random.default_rng(1)
     read_out = rng.normal(reference.trace(memory, FIRST, RESTART), sd, (20_000, 90))
-    chosen = np.where(
-        rng.random(read_out.shape) < lapse, rng.random(read_out.shape) < 0.5, SECOND + bias > read_out
-    )
+    chosen = np.where(rng.random(read_out.shape) < lapse, rng.random(read_out.shape) < 0.5, SECOND + bias > read_out)
     for choices, p in zip(chosen.T, p_second, strict=True):
         reference.assert_frequency(choices, p)
 

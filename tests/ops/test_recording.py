@@ -5,9 +5,9 @@ import pytensor.tensor as pt
 import pytest
 
 from bayesobs.models.density import Density
+from bayesobs.ops.comparison import two_tone_logp
 from bayesobs.ops.recording import Unrecordable, record
 from bayesobs.ops.shapes import unit_mixtures
-from bayesobs.ops.comparison import two_tone_logp
 
 
 def kernels_between_steps():
@@ -38,7 +38,7 @@ def indexing():
 
 def hyperpriors():
     scale = pm.Gamma("gamma", 2, 3) + pm.HalfNormal("half") + pm.LogNormal("log") + pm.Exponential("exp", 2)
-    pm.StudentT("student", 4, pm.Beta("beta", 2, 5), scale)
+    pm.StudentT("student", 4, mu=pm.Beta("beta", 2, 5), sigma=scale)
     pm.TruncatedNormal("cut", 0.2, 1, lower=0)
     pm.Truncated("cut_gamma", pm.Gamma.dist(2, 1), upper=3)
     pm.HalfCauchy("cauchy", 1)

@@ -16,10 +16,7 @@ from bayesobs.ops.kernel_op import run
 from bayesobs.ops.weber import weber_units
 
 RNG = np.random.default_rng(0)
-FIXED = {
-    "stimulus_range": (0.5, 12.0),
-    "refinement": 3.0,
-}  # So that finite differences see no quadrature error.
+FIXED = {"stimulus_range": (0.5, 12.0), "refinement": 3.0}  # So that finite differences see no quadrature error.
 FREE = {
     "mapping_scale": 0.5,
     "mapping_exponent": 1.2,
@@ -63,15 +60,11 @@ generators = st.integers(0, 2**32).map(np.random.default_rng)
 
 def evaluate(observer, data, weights=(1.0,), quantity=estimation.LOG_DENSITY, rows=None):
     rows, count = observer.rows if rows is None else rows, len(data[0])
-    return run(
-        estimation.observe, rows, observer.asking(quantity), data, np.arange(count), [0, count], weights
-    )
+    return run(estimation.observe, rows, observer.asking(quantity), data, np.arange(count), [0, count], weights)
 
 
 def central_differences(function, point, step=1e-6):
-    return np.array([function(point + h) - function(point - h) for h in step * np.eye(len(point))]) / (
-        2 * step
-    )
+    return np.array([function(point + h) - function(point - h) for h in step * np.eye(len(point))]) / (2 * step)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -129,9 +122,7 @@ def test_each_trial_goes_to_its_cells_observer():
     found = ops.response_logp(ops.observers(**FIXED, **FREE | {"noise_sd": sds}), RESPONSE, STIMULUS, cell)
     for c in (0, 2):
         own = ops.observers(**FIXED, **FREE | {"noise_sd": sds[c]})
-        np.testing.assert_allclose(
-            found[cell == c], ops.response_logp(own, RESPONSE[cell == c], STIMULUS[cell == c])
-        )
+        np.testing.assert_allclose(found[cell == c], ops.response_logp(own, RESPONSE[cell == c], STIMULUS[cell == c]))
 
 
 @settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -143,9 +134,7 @@ def test_refinement_changes_little_and_gradients_are_finite(rng):
     results = []
     for refinement in (1.0, 2.5):
         form = observer.kernel_form
-        form = ops.Observers(
-            form.rows, np.array(layout.Structure(*form.settings)._replace(refinement=refinement))
-        )
+        form = ops.Observers(form.rows, np.array(layout.Structure(*form.settings)._replace(refinement=refinement)))
         results.append(evaluate(form, [stimulus, response]))
     assert all(np.isfinite(part).all() for result in results for part in result)
     assert abs(results[0][0].sum() - results[1][0].sum()) < 0.1
@@ -177,9 +166,7 @@ def path_defect(rng, loss_sd):
     stimulus = rng.choice([0.5, 1, 2, 4, 8, 12.0], 500)
     data = [stimulus, responses.arranged_draws(start, rng, stimulus, np.arange(500), [0, 500])]
     step, (abscissae, widths) = end.rows - start.rows, np.polynomial.legendre.leggauss(24)
-    slopes = [
-        np.vdot(evaluate(start, data, rows=start.rows + u * step)[1], step) for u in (abscissae + 1) / 2
-    ]
+    slopes = [np.vdot(evaluate(start, data, rows=start.rows + u * step)[1], step) for u in (abscissae + 1) / 2]
     return evaluate(end, data)[0].sum() - evaluate(start, data)[0].sum() - widths @ slopes / 2
 
 
@@ -192,9 +179,7 @@ def test_the_gradient_integrates_to_the_change_along_a_path():
 def test_weber_units_and_their_gradient():
     rows, weights = np.array([[0.35, 1.0], [4.0, 0.7]]), np.array([1.0, -2.0])
     where = np.array([0.5, 12.0, 2.0])
-    np.testing.assert_allclose(
-        weber_units(rows, where), [Mapping((0.5, 12), *row).weber_unit(2.0) for row in rows]
-    )
+    np.testing.assert_allclose(weber_units(rows, where), [Mapping((0.5, 12), *row).weber_unit(2.0) for row in rows])
     symbol = pt.matrix()
     slope = pt.grad(weber_units(symbol, where) @ weights, symbol).eval({symbol: rows}, mode="FAST_COMPILE")
     expected = central_differences(lambda v: weber_units(v.reshape(2, 2), where) @ weights, rows.ravel())

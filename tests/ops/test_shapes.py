@@ -65,9 +65,7 @@ def greatest_entropy(skew, kurtosis, weights=77):
         roots = np.roots([leading, 0, 0, cubic, 3 * kurtosis * (w**3 - w**4), 0, -(w**4) * skew**2])
         for root in roots[roots.imag == 0].real:
             both, means = np.array([w, 1 - w]), np.array([-(1 - w) / w * root, root])
-            variances = np.linalg.solve(
-                [both, 3 * both * means], [1 - both @ means**2, skew - both @ means**3]
-            )
+            variances = np.linalg.solve([both, 3 * both * means], [1 - both @ means**2, skew - both @ means**3])
             if variances.min() > 0.01:
                 found.append([*both, *means, *np.sqrt(variances)])
     mixtures = np.array(found)

@@ -14,9 +14,7 @@ SDS = st.floats(1e-3, 10)
 
 
 @settings(derandomize=True, deadline=None)
-@given(
-    SDS, SDS, SDS | st.sampled_from([0, np.inf]), SDS | st.just(np.inf), st.sampled_from([0, 1e-9, 0.1, 1])
-)
+@given(SDS, SDS, SDS | st.sampled_from([0, np.inf]), SDS | st.just(np.inf), st.sampled_from([0, 1e-9, 0.1, 1]))
 def test_values_match_the_formula(sd1, sd2, prior_sd1, prior_sd2, lapse):
     row = [sd1, sd2, 6.9, prior_sd1, 6.95, prior_sd2, 0.02, lapse]
     values, gradient = one_cell(two_tone_logp, row, DATA)

@@ -1,0 +1,93 @@
+"""Simulation-based calibration, and the recovery of a group difference, for docs/calibration.md.
+
+Every model has its default hyperpriors, fixed by a placeholder data set before any simulating.
+"""
+
+import argparse
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import bayesobs as bo
+
+
+def pairs(rng, count, spread=0.3, difference=0.2):
+    first = rng.normal(0.0, spread, count)
+    return np.exp(first), np.exp(first + rng.normal(0.0, difference, count))
+
+
+def listeners(subjects, count):
+    trials = bo.TwoToneObserver(0.15, 0.08, (0.0, 0.3), (0.0, 0.36)).simulate(
+        *pairs(np.random.default_rng(0), subjects * count), seed=0
+    )
+    return trials.assign(subject=np.repeat(np.arange(subjects), count))
+
+
+def estimation():
+    return bo.EstimationModel(bo.example_trials(0, repeats=10).query("block == 'short'"))
+
+
+def two_tone():
+    return bo.ComparisonModel(listeners(5, 60))
+
+
+def full_observer():
+    return bo.ComparisonModel(listeners(1, 100), observer="full")
+
+
+def calibrate(model, datasets, folder):
+    study = bo.recover(model, datasets, seed=1, checkpoint=folder, progress=False)
+    test, coverage = study.uniformity(), study.summary()["coverage"]
+    print(
+        f"{study.fits['converged'].sum()} of {datasets} converged; {len(test)} quantities; least corrected p "
+        f"{test['corrected_p'].min():.3f} ({test['p'].idxmin()}); coverage of 90% intervals "
+        f"{coverage.mean():.3f}, from {coverage.min():.3f} to {coverage.max():.3f}"
+    )
+    study.plot_ranks(list(test["p"].nsmallest(12).index)).savefig(folder.with_suffix(".png"))
+
+
+def estimators(subjects, count):
+    blocks = (bo.example_trials(seed, repeats=count // 6).query("block == 'short'") for seed in range(subjects))
+    return pd.concat(block.assign(subject=subject) for subject, block in enumerate(blocks))
+
+
+def group_difference(datasets, folder, task):
+    """Two groups of six subjects, whose noise differs by 30% or not at all. Subjects vary by 15%."""
+    options = {"noise_sd": "1 + group + (1 | subject)"}
+    if task == "choices":
+        make, trials, usual = bo.ComparisonModel, listeners(12, 200), {"noise_sd_intercept": 0.12}
+        usual |= {"noise_ratio_group": 1.5, "lapse_group": 0.02}
+    else:
+        make, trials, usual = bo.EstimationModel, estimators(12, 60), {"noise_sd_intercept": 0.45}
+        options |= {"pooling": "full", "report_sd": 0.02, "mapping_scale": 0.0, "loss_sd": 1.0}
+        usual |= {"report_weber": 0.06, "lapse": 0.01, "outlier": 0.005}
+    model = make(trials.assign(group=np.where(trials["subject"] % 2, "b", "a")), **options)
+    for factor in 1.3, 1.0:
+        truth = usual | {"noise_sd_effects": np.log(factor), "noise_sd_subject_sd": 0.15}
+        study = bo.recover(model, datasets, truth=truth, seed=1, checkpoint=folder / f"{factor}", progress=False)
+        rows = study.table.query("variable == 'noise_sd_effects'")
+        print(f"Factor {factor}: {study.fits['converged'].sum()} of {datasets} converged;", end=" ")
+        print(f"the interval excludes 0 in {((rows['low'] > 0) | (rows['high'] < 0)).mean():.0%}")
+        print(study.summary().loc[rows["parameter"].unique()].round(3).to_string(), flush=True)
+
+
+if __name__ == "__main__":
+    models = {make.__name__: make for make in (estimation, two_tone, full_observer)}
+    parts = [*models, "group_choices", "group_estimates"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("keep", type=Path, help="a folder for figures, from which a run resumes")
+    parser.add_argument("parts", nargs="*", choices=parts, help="by default, all")
+    parser.add_argument("--datasets", type=int, default=200)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", bo.ConvergenceWarning)
+    for part in arguments.parts or parts:
+        print(part, flush=True)
+        started = time.perf_counter()
+        if part in models:
+            calibrate(models[part](), arguments.datasets, arguments.keep / part)
+        else:
+            group_difference(arguments.datasets, arguments.keep / part, part.removeprefix("group_"))
+        print(f"{time.perf_counter() - started:.0f} s", flush=True)
