@@ -13,7 +13,7 @@ from bayesobs.analyses.binning import bin_centres
 from bayesobs.analyses.intervals import PROBABILITY, interval
 from bayesobs.analyses.plot_layout import Split, by_subject, chosen_subjects
 from bayesobs.analyses.predictions import with_data
-from bayesobs.analyses.response_plots import _compare, _key, _Replicated
+from bayesobs.analyses.response_plots import Replicated, compare, key
 from bayesobs.models.columns import group_codes
 from bayesobs.models.fitted import Fitted
 from bayesobs.ops.jit import Floats, Ints
@@ -150,31 +150,31 @@ def plot_psychometric(result: xr.DataTree, subjects: Any = None, *, probability:
                 bins = _by_rank(x[rows], int(np.clip(len(rows) / 15, 2, 12)))
                 shares = pd.DataFrame(trials.outcomes[:, rows].T).groupby(bins).mean().to_numpy().T
                 colour = figures.colour(code)
-                _compare(ax, bin_centres(x[rows], bins), shares, colour, probability, f"first: {label}")
+                compare(ax, bin_centres(x[rows], bins), shares, colour, probability, f"first: {label}")
         ax.axhline(0.5, color=figures.MUTED, linewidth=0.6, zorder=0)
         ax.axvline(0.0, color=figures.MUTED, linewidth=0.6, zorder=0)
         ax.set_title("" if subject is None else everyone.title(subject), fontsize="medium")
     figure.supxlabel(trials.axis, fontsize="medium")
     figure.supylabel(trials.measures["choice"], fontsize="medium")
-    _key(figure, axes[-1], probability)
+    key(figure, axes[-1], probability)
     return figure
 
 
-def _replicated(result: xr.DataTree) -> _Replicated:
+def _replicated(result: xr.DataTree) -> Replicated:
     fitted = with_data(Fitted(result))
     if fitted.task.outcome != "choice":
         raise ValueError("This is for results of a ComparisonModel, and this result is of estimates.")
-    return _Replicated.of(fitted)
+    return Replicated.of(fitted)
 
 
-def _log_scale(trials: _Replicated) -> bool:
+def _log_scale(trials: Replicated) -> bool:
     return getattr(trials.fitted.task, "log_scale", True)
 
 
-def _scaled(trials: _Replicated) -> Floats:
+def _scaled(trials: Replicated) -> Floats:
     pairs = trials.table[["first", "second"]].to_numpy(float).T
     return np.log(pairs) if _log_scale(trials) else pairs
 
 
-def _correct(trials: _Replicated) -> Any:
+def _correct(trials: Replicated) -> Any:
     return trials.outcomes == (trials.x > 0)

@@ -71,7 +71,9 @@ def _axis_label(name: str) -> str:
 
 
 def _prior(fitted: Fitted, colours: _Colours, probability: float, log: bool, ax: Axes) -> None:
-    density, true = xr.broadcast(fitted.result["task_prior"]["density"], fitted.result["reference"]["prior_density"])
+    density, true = xr.broadcast(
+        fitted.result["task_prior"].dataset["density"], fitted.result["reference"].dataset["prior_density"]
+    )
     density, true = (a.transpose("chain", "draw", ..., "stimulus") for a in (density, true))
     stimuli, dims = density["stimulus"].values, density.dims[2:-1]
     for index in np.ndindex(density.shape[2:-1]):

@@ -58,7 +58,7 @@ def primacy(errors: Sequence[Floats]) -> Floats:
     ordered = [np.sort(each) for each in errors]
 
     def share_above(draws: Floats, values: Floats) -> Floats:
-        return 1.0 - sum(np.searchsorted(draws, values, side) for side in ("left", "right")) / (2 * len(draws))
+        return 1.0 - (draws.searchsorted(values, "left") + draws.searchsorted(values, "right")) / (2 * len(draws))
 
     wins = [
         np.prod([share_above(other, own) for other in ordered if other is not own], axis=0).mean() for own in ordered

@@ -92,7 +92,7 @@ def stimulus_axis(ax: Axes, low: float, high: float, log: bool = False) -> None:
 
 def legend(figure: Figure, title: object = None) -> None:
     """One legend above all panels, with each label once."""
-    entries = {}
+    entries: dict[str, Any] = {}
     for ax in figure.axes:
         handles, labels = ax.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))

@@ -64,7 +64,8 @@ def trade_offs(result: xr.DataTree, least: float = TRADE_OFF) -> pd.DataFrame:
     usable = ~restated & (np.ptp(scalars.pooled, axis=0) > 0)
     subject = group_codes(scalars.labels, ["subject"])
     shared = scalars.labels.reindex(columns=["subject"])["subject"].isna().to_numpy()
-    names, pairs = scalars.labels.index, {}
+    names = scalars.labels.index
+    pairs: dict[tuple[str, str], float] = {}
     for code in np.unique(subject):
         among = np.flatnonzero(usable & (shared | (subject == code)))
         correlation = _rank_correlation(scalars.pooled[:, among])

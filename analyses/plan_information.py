@@ -6,7 +6,7 @@ information times its count, and the target is linear. The logarithm of the resu
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
@@ -114,7 +114,7 @@ def _outcome_nodes(design: Design, by_row: bool) -> pd.DataFrame:
             rows = _stand_ins(rows[rows["trials"] > 0]).assign(kind=number)
         outcomes, widths = np.array([0.0, 1.0]), np.ones(2)
         if isinstance(condition, Condition):
-            window = response_window(design.assumptions, list(design.conditions.values()))
+            window = response_window(design.assumptions, cast(list[Condition], list(design.conditions.values())))
             outcomes, widths, _ = response_grid(condition.responder, tuple(rows["stimulus"]), window, 1.0)
         nodes = {design.task.outcome: np.tile(outcomes, len(rows)), "width": np.tile(widths, len(rows))}
         blocks.append(rows.iloc[np.repeat(np.arange(len(rows)), len(outcomes))].assign(**nodes))

@@ -55,7 +55,7 @@ def by_condition(fitted: Fitted, table: pd.DataFrame, by: Any) -> Split:
     return Split.of(table, [])
 
 
-def chosen_subjects(split: Split, subjects: Any) -> list[int]:
+def chosen_subjects(split: Split, subjects: Any) -> list[Any]:
     """The codes that an argument `subjects` asks for: True is all, and None or False is none."""
     if subjects is None or subjects is False:
         return []

@@ -49,7 +49,7 @@ def plot_prior(
             tops = [_draw(ax, priors, code, None, probability), _draw_subjects(ax, priors, code)]
         figures.stimulus_axis(ax, *priors.span, log)
         if log:
-            least = min(line.get_ydata().min() for line in ax.lines if line.get_gid() == _WITHIN_REACH)
+            least = min(np.asarray(line.get_ydata()).min() for line in ax.lines if line.get_gid() == _WITHIN_REACH)
             ax.set(yscale="log", ylim=(np.clip(least / 10, 1e-9 * max(tops), 0.01 * max(tops)), 3 * max(tops)))
         else:
             ax.set_ylim(0, 1.08 * max(tops))

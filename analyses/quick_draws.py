@@ -88,7 +88,7 @@ def _hamiltonian(density: LogDensity, size: int, trajectories: int, rng: np.rand
             logp, gradient = density(point)
             momentum = momentum + step / 2 * gradient
             error = momentum @ momentum / 2 - logp - energy
-            chances.append(np.exp(-max(error, 0.0)))
+            chances.append(np.exp(-np.maximum(error, 0.0)))
             reached = (point, logp, gradient) if threshold < chances[-1] else start
             draws.append(reached[0])
             if error > 20.0:

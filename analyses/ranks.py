@@ -5,6 +5,7 @@ exactly, so that p-values stay right however far a correction for many parameter
 """
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.stats import binom, poisson
 
@@ -22,7 +23,7 @@ def _tails(size: int, draws: int) -> Floats:
     return np.minimum(binom.cdf(count, size, share), binom.sf(count - 1, size, share))
 
 
-def _chance_of_leaving(allowed: Floats) -> float:
+def _chance_of_leaving(allowed: NDArray[np.bool_]) -> float:
     # Uniform ranks are independent Poisson counts in each bin, given their total.
     draws, size = len(allowed), allowed.shape[1] - 1
     step = poisson.pmf(np.arange(size + 1), size / (draws + 1))

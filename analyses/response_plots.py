@@ -38,7 +38,7 @@ def plot_responses(
     Subjects are averaged, unless `subjects` (True for all, a label, or a list) gives each a panel. `by` names
     the columns to colour by. `measure` is "bias" or "sd"; by default both, or the bias for over 6 subjects.
     """
-    trials = _Replicated.of(Fitted(result))
+    trials = Replicated.of(Fitted(result))
     everyone, levels = by_subject(trials.table), by_condition(trials.fitted, trials.table, by)
     chosen = chosen_subjects(everyone, subjects)
     if measure not in (None, *trials.measures):
@@ -58,7 +58,7 @@ def plot_responses(
     for ax, name in zip(axes, measures * len(shown) * paired, strict=False):
         ax.set_ylabel(trials.measures[name])
     figure.supxlabel(trials.axis, fontsize="medium")
-    _key(figure, axes[-1], probability)
+    key(figure, axes[-1], probability)
     return figure
 
 
@@ -73,7 +73,7 @@ def plot_prior_predictive(result: xr.DataTree, *, probability: float = PROBABILI
 
 
 @dataclass(frozen=True, eq=False)
-class _Replicated:
+class Replicated:
     """The answered trials. The first row of `outcomes` is the data, and the others are simulated."""
 
     fitted: Fitted
@@ -122,7 +122,7 @@ class _Replicated:
 
 
 def _draw_curves(
-    axes: dict[str, Axes], trials: _Replicated, own: Any, subjects: Split, levels: Split, probability: float
+    axes: dict[str, Axes], trials: Replicated, own: Any, subjects: Split, levels: Split, probability: float
 ) -> None:
     x = trials.x
     for level in np.unique(levels.codes[own]):
@@ -136,7 +136,7 @@ def _draw_curves(
         curves = _binned(values, bins, subjects.codes[rows], trials.choices)
         colour = figures.colour(level, len(levels.labels))
         for name, ax in axes.items():
-            _compare(ax, bin_centres(x[rows], bins), curves[name], colour, probability, levels.legend(level))
+            compare(ax, bin_centres(x[rows], bins), curves[name], colour, probability, levels.legend(level))
     for name, ax in axes.items():
         ax.axhline(0.5 if trials.choices else 0.0, color=figures.MUTED, linewidth=0.6, zorder=0, alpha=name != "sd")
         figures.stimulus_axis(ax, *((-1, 1) if trials.choices else trials.fitted.stimulus_range))
@@ -157,7 +157,7 @@ def _binned(values: Floats, bins: Ints, subject: Ints, choices: bool) -> dict[st
     return {"bias": sums / count, "sd": np.sqrt(squares / np.where(freedom > 0, freedom, np.nan))}
 
 
-def _compare(ax: Axes, x: Floats, curves: Floats, colour: Any, probability: float, label: str | None = None) -> None:
+def compare(ax: Axes, x: Floats, curves: Floats, colour: Any, probability: float, label: str | None = None) -> None:
     """The first of `curves` as points, over the band of the others."""
     if len(x) == 1:
         ax.vlines(x, *interval(curves[1:], probability)[::2], color=colour, alpha=0.3, linewidth=6)
@@ -165,14 +165,14 @@ def _compare(ax: Axes, x: Floats, curves: Floats, colour: Any, probability: floa
     ax.plot(x, curves[0], "o", color=colour, markersize=4, label=label)
 
 
-def _key(figure: Figure, ax: Axes, probability: float) -> None:
+def key(figure: Figure, ax: Axes, probability: float) -> None:
     ax.plot([], [], "o", color="black", markersize=4, label="data")
     ax.fill_between([], [], color="black", alpha=0.22, linewidth=0, label=f"model, {probability:.0%} of simulations")
     figures.legend(figure)
 
 
 def _plot_predictive(fitted: Fitted, probability: float) -> Figure:
-    trials = _Replicated.of(fitted)
+    trials = Replicated.of(fitted)
     figure, (left, right) = figures.panels(2)
     if trials.choices:
         subjects, everything = by_subject(trials.table), np.ones(len(trials.table), dtype=bool)
@@ -186,7 +186,7 @@ def _plot_predictive(fitted: Fitted, probability: float) -> Figure:
         right.set(xlabel="(response − stimulus) / stimulus")
         right.set_yscale("symlog", linthresh=1 / len(trials.table), linscale=0.3)  # To show the tails.
         right.set_ylim(0, 1)
-    _key(figure, right, probability)
+    key(figure, right, probability)
     return figure
 
 
@@ -195,10 +195,10 @@ def _draw_histogram(ax: Axes, values: Floats, probability: float) -> None:
     margin = 0.2 * (high - low) or 0.5
     edges = np.linspace(low - margin, high + margin, int(np.clip(values.shape[1] ** 0.5, 8, 36)))
     shares = np.array([np.histogram(row, edges)[0] for row in values]) / values.shape[1]
-    _compare(ax, (edges[1:] + edges[:-1]) / 2, shares, figures.colour(0), probability)
+    compare(ax, (edges[1:] + edges[:-1]) / 2, shares, figures.colour(0), probability)
 
 
-def _draw_accuracy(ax: Axes, trials: _Replicated, subjects: Split, probability: float) -> None:
+def _draw_accuracy(ax: Axes, trials: Replicated, subjects: Split, probability: float) -> None:
     unequal = trials.x != 0
     correct = pd.DataFrame((trials.outcomes == (trials.x > 0))[:, unequal].T)
     accuracy = correct.groupby(subjects.codes[unequal]).mean().sort_values(0)

@@ -89,7 +89,7 @@ class FromHyperpriors:
         if any(name.endswith(("_sd", "_group", "_raw")) and "subject" in name for name in overridden):
             groups = {str(name) for name in values if str(name).endswith("_group")}
             overridden |= groups - _causes(model, list(constants))
-        outcomes = result["prior_predictive"][model.task.outcome].values.ravel()
+        outcomes = result["prior_predictive"].dataset[model.task.outcome].values.ravel()
         return model.with_outcomes(outcomes), values.drop_vars(overridden)
 
 
@@ -167,7 +167,8 @@ class FromObserver:
     def simulate(self, rng: np.random.Generator) -> tuple[Model, xr.Dataset]:
         task, table = self.model.task, self.model.table
         answered = table[table[task.outcome].notna()]
-        trials = self.observer.simulate(*(answered[column].to_numpy() for column in task.stimuli), seed=rng)
+        simulate: Any = self.observer.simulate
+        trials = simulate(*(answered[column].to_numpy() for column in task.stimuli), seed=rng)
         values = _values_of(self.observer)
         both = values | {f"{name}_group": value for name, value in values.items()}
         return self.model.with_outcomes(trials[task.outcome]), xr.Dataset(both)

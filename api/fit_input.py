@@ -62,7 +62,7 @@ def _model(task: str, trials: pd.DataFrame, ours: dict[str, str], arguments: arg
     if arguments.prior_by or arguments.one_prior:
         named = _split(arguments.prior_by or [], [*map(name_key, trials.columns), *ours], name_key)
         options["prior_by"] = [ours.get(name_key(name), name) for name in named]
-    given = {name: _number_or_text(value) for name, value in _once("--set", arguments.set).items()}
+    given: dict[str, Any] = {name: _number_or_text(value) for name, value in _once("--set", arguments.set).items()}
     if task == "comparison":
         check_names(given, dict.fromkeys(name for names in OBSERVERS.values() for name in names))
         options |= {"choice_coding": arguments.choice_coding, "log_scale": not arguments.linear}

@@ -27,10 +27,11 @@ def fit(label, make_model, arguments):
 
 
 def convergence(result):
-    found = json.loads(result.attrs["inference"])["convergence"]
+    notes = json.loads(result.attrs["inference"])
+    found = notes["convergence"]
     return (
         f"R-hat {found['r_hat']:.3f}, ESS {found['ess']:.0f} ({found['ess_of']}), "
-        f"{found['divergent']:.2%} divergent, {result.posterior.sizes['draw']} draws a chain"
+        f"{found['divergent']:.2%} divergent, {notes['draws_made']} draws a chain at {notes['target_accept']}"
     )
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import xarray as xr
 from arviz_stats.base import array_stats
+from numpy.typing import NDArray
 from scipy import fft, special
 
 from bayesobs.ops.jit import Floats
@@ -86,7 +87,7 @@ def _badness(values: Floats) -> Floats:
     return np.array([np.maximum(between, folded.mean(axis=2).var(axis=1, ddof=1)), pairs.clip(0).sum(axis=1)])
 
 
-def _normal_scores(values: Floats) -> Floats:
+def _normal_scores(values: Floats) -> NDArray[np.float32]:
     order = values.reshape(len(values), -1).argsort()
     scores = np.empty(order.shape, np.float32)
     np.put_along_axis(scores, order, special.ndtri((np.arange(order.shape[1]) + 0.5) / order.shape[1]), axis=1)

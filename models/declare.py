@@ -98,8 +98,8 @@ class Declarer:
         first, second = (self(kind.name, spec) for kind, spec in zip(kinds, (skew, kurtosis), strict=True))
         skews, kurtoses = first.source.fixed, second.source.fixed
         if skews and kurtoses:
-            for pair in np.broadcast(np.ravel(skews), np.ravel(kurtoses)):
-                check_moments(*pair, stem)
+            for one_skew, one_kurtosis in np.broadcast(np.ravel(skews), np.ravel(kurtoses)):
+                check_moments(one_skew, one_kurtosis, stem)
         elif kurtoses:
             most = max_skew(float(np.min(kurtoses)))
             first = self(kinds[0].name, skew, replace(kinds[0], link=Link("identity", (-most, most))))

@@ -199,7 +199,7 @@ def parameter_values(observer: Observer) -> dict[str, float]:
         moments = [shape.skew, shape.kurtosis]
         if isinstance(shape, Mixture):
             moments = np.round(moments, 9).tolist()
-            check_moments(*moments, f"The reference's {stem}")
+            check_moments(moments[0], moments[1], f"The reference's {stem}")
         values |= {f"{stem}_sd": shape.sd, f"{stem}_skew": moments[0], f"{stem}_kurtosis": moments[1]}
     values |= {f"report_{name}": float(value) for name, value in vars(observer.report).items()}
     values["weber_fraction"] = float(observer.weber_fraction())

@@ -22,9 +22,7 @@ from bayesobs.ops.jit import Floats
 
 FORMAT_VERSION = 1
 MAX_PREDICTIONS = 500_000_000
-TASKS: dict[str, Any] = {
-    task.name: task for task in [EstimationTask, ControlledTask, TwoToneTask, MemoryTask, FullTask]
-}
+_TASKS: list[Any] = [EstimationTask, ControlledTask, TwoToneTask, MemoryTask, FullTask]
 _NUMBERS_AT_ONCE = 4_000_000
 
 
@@ -39,7 +37,7 @@ class Fitted:
             raise ValueError(f"This result has format {found}; this bayesobs reads {FORMAT_VERSION}. Upgrade it.")
         self.result, self.description = result, json.loads(result.attrs["model"])
         fields = {k: tuple(v) if isinstance(v, list) else v for k, v in self.description["task"].items()}
-        self.task: Task = TASKS[fields.pop("name")](**fields)
+        self.task: Task = {task.name: task for task in _TASKS}[fields.pop("name")](**fields)
         self.sources = {stored["name"]: Source.from_json(stored) for stored in self.description["sources"]}
         group = group or ("posterior" if "posterior" in result.children else "prior")
         if group not in result.children:

@@ -65,7 +65,8 @@ class Model:
         parts = [values.ravel() for values, *_ in bound.values()]
         sizes = [values.size(self.declared[name].source.grid) for name, values in bound.items()]
         starts = dict(zip(bound, np.cumsum([0, *sizes]), strict=False))
-        numbers, blocks = [], []
+        numbers: list[float] = []
+        blocks = []
         for column in self.task.columns():
             if isinstance(column, Column):
                 _, width, positions = bound[column.source]

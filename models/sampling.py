@@ -1,5 +1,6 @@
 """NUTS on a compiled density, for as long as convergence takes."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable
@@ -19,7 +20,9 @@ from bayesobs.models.convergence import MAX_DIVERGENT, Convergence, ConvergenceW
 from bayesobs.models.density import POINT, Density
 
 # Chains are checked only at these lengths, so that the result depends on the seed and not on timing.
-_CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000)
+_CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 9000, 12_000, 18_000, 24_000)
+# A chain stops at the first check past both of these, mixed or not.
+_ENOUGH_DRAWS, _ENOUGH_GRADIENTS = 3000, 400_000
 OPTIONS = ("draws", "tune", "chains", "target_accept", "adaptation", "progressbar")
 _MAX_NUMBERS = 250_000_000
 _ACCEPTANCE = (0.85, 0.94, 0.98)
@@ -78,7 +81,7 @@ def sample(
     rates = [target_accept] if target_accept else _ACCEPTANCE if draws is None else _ACCEPTANCE[:1]
     started, trace = time.perf_counter(), None
     for attempt, rate in enumerate(rates):
-        settings = {"tune": tune, "chains": chains, "target_accept": rate, "seed": seed + attempt}
+        settings: dict[str, Any] = {"tune": tune, "chains": chains, "target_accept": rate, "seed": seed + attempt}
         settings["adaptation"] = adaptation or ("low_rank" if density.size <= _LOW_RANK_SIZE else "diag")
         # Deeper trees are rarely needed after tuning, and would make up most of its cost.
         settings["maxdepth"] = 7 + (rate > 0.9) + (rate > 0.95)
@@ -131,11 +134,13 @@ class _Run:
         """Run until the chains mix or, unless this is the `last` attempt, diverge."""
         try:
             for length in self.lengths:
-                raw = self._reach(length)
-                diverged = not last and raw["sample_stats"]["diverging"][:, :length].mean() >= MAX_DIVERGENT
-                if diverged or length == self.lengths[-1] or may_have_mixed(raw["posterior"][POINT].values[:, :length]):
+                raw = self._kept(self._reach(length), length)
+                stats = raw["sample_stats"]
+                spent = length >= _ENOUGH_DRAWS and length * stats["n_steps"].mean() >= _ENOUGH_GRADIENTS
+                stop = spent or length == self.lengths[-1] or (not last and stats["diverging"].mean() >= MAX_DIVERGENT)
+                if stop or may_have_mixed(raw["posterior"][POINT].values):
                     trace = self._trace(raw, length)
-                    if diverged or trace.convergence.mixed:
+                    if stop or trace.convergence.mixed:
                         break
             return trace
         except KeyboardInterrupt:
@@ -143,7 +148,8 @@ class _Run:
             made = np.isfinite(raw["posterior"][POINT].values[:, :, 0]).sum(axis=1)
             if made.max(initial=0) > 0:
                 kept = np.flatnonzero(made >= made.max() / 2)
-                return self._trace(raw.isel(chain=kept), int(made[kept].min()), interrupted=True)
+                length = int(made[kept].min())
+                return self._trace(self._kept(raw.isel(chain=kept), length), length, interrupted=True)
             if earlier is None:
                 raise
             earlier.notes["interrupted"] = True
@@ -152,7 +158,7 @@ class _Run:
             if self.whole is None:
                 self.sampler.cancel()
 
-    def _reach(self, length: int) -> xr.DataTree:
+    def _reach(self, length: int) -> Any:
         goal = self.settings["tune"] + length
         self.bar.total = goal * len(self.done)
         if self.whole is None:
@@ -166,15 +172,20 @@ class _Run:
             self.sampler.pause()
         return self._so_far()
 
-    def _so_far(self) -> xr.DataTree:
+    def _so_far(self) -> Any:
         return self.sampler.inspect() if self.whole is None else self.whole
 
-    def _trace(self, raw: xr.DataTree, length: int, interrupted: bool = False) -> Trace:
-        posterior = self.derive(self.density.variables(raw["posterior"][POINT].values[:, :length]))
+    def _kept(self, raw: Any, length: int) -> Any:
+        """Chains that had to run long are thinned, which loses little, so that the result stays small."""
+        most = np.clip(1_000_000 // self.density.size, 1000, 6000) if len(self.lengths) > 1 else length
+        return raw.isel(draw=slice(0, length, math.ceil(length / most)))
+
+    def _trace(self, raw: Any, length: int, interrupted: bool = False) -> Trace:
+        posterior = self.derive(self.density.variables(raw["posterior"][POINT].values))
         stats = xr.Dataset(
-            {ours: (("chain", "draw"), raw["sample_stats"][name].values[:, :length]) for name, ours in _STATS.items()},
+            {ours: (("chain", "draw"), raw["sample_stats"][name].values) for name, ours in _STATS.items()},
             {dim: posterior[dim] for dim in ("chain", "draw")},
         )
         convergence = Convergence.of(posterior, stats["diverging"])
-        notes = self.settings | {"interrupted": interrupted, "convergence": asdict(convergence)}
+        notes = self.settings | {"draws_made": length, "interrupted": interrupted, "convergence": asdict(convergence)}
         return Trace(posterior, stats, convergence, notes)

@@ -50,9 +50,7 @@ def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
     return u * ((tilt_z * _tilt_sd(precision))[..., None] - 0.5 * precision[..., None] * u)
 
 
-def _guided_trend(
-    prefix: str, means: Any, sd: Any, guide: Guide, dims: tuple[str, ...], used: Floats
-) -> tuple[Any, Any]:
+def _guided_trend(prefix: str, means: Any, sd: Any, guide: Guide, dims: tuple[str, ...], used: Any) -> tuple[Any, Any]:
     """The standard normals of `_trend`. `used` has the shape of `dims`, and marks the priors with trials."""
     index = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape)
     guess, sureness = (value[index] for value in guide.precision())
@@ -186,9 +184,11 @@ def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame
     z = draws["prior_raw"].reshape(count, len(places), -1)
     sd = draws["prior_subject_sd"][:, None, None]
     departure = sd * noise((count, len(places), len(_TREND) + len(_BUMPS)))
-    trend = (draws[f"prior_{part}_raw"].reshape(count, -1) + departure[..., i] for i, part in enumerate(_TREND))
+    precision, tilt = (
+        draws[f"prior_{part}_raw"].reshape(count, -1) + departure[..., i] for i, part in enumerate(_TREND)
+    )
     log_weights = (
-        _trend(*trend, places)
+        _trend(precision, tilt, places)
         + draws["prior_roughness"][:, None, None] * np.einsum("dlk,lkm->dlm", z, _waves(places))
         + np.einsum("dlk,lkm->dlm", departure[..., 2:], _bumps(places))
     )

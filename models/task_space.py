@@ -57,7 +57,7 @@ def map_priors(
         results = [function(np.hstack([columns[c], np.log(np.maximum(weights[c], 1e-300))])) for c in chunks]
         return np.concatenate(results).reshape(*shape, -1)
 
-    cores = [[] for _ in arrays[:-1]] + [["component"]]
+    cores: list[list[str]] = [[] for _ in arrays[:-1]] + [["component"]]
     return xr.apply_ufunc(apply, *arrays, input_core_dims=cores, output_core_dims=[[dim]])
 
 

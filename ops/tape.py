@@ -12,9 +12,8 @@ import numba
 import numpy as np
 from numba import carray, types, uint64
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from bayesobs.ops.jit import Floats, Ints, allocating, inline, source_digest, step
+from bayesobs.ops.jit import Floats, Ints, allocating, inline, intrinsic, source_digest, step
 from bayesobs.ops.kernel_op import call_at
 
 (ADD, MUL, SUB, DIV, POW, KEEP, LESS, NOT_MORE, EQUAL, LARGER, SKIP) = range(11)
