@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from bayesobs.analyses import figures
-from bayesobs.analyses.design_power_law import NAMES as POWER_LAW
 from bayesobs.analyses.design_ranking import design_errors, primacy
 from bayesobs.analyses.design_report import beside_reference, design_report, identified
 from bayesobs.analyses.intervals import PROBABILITY
 from bayesobs.analyses.narrowing import LEAST_NARROWING
 from bayesobs.models.fitted import Fitted
 from bayesobs.models.parameters import PARAMETERS
+from bayesobs.models.power_law import NAMES as POWER_LAW
 from bayesobs.models.task_space import MOMENTS
 
 _TRUTH: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 1.1}

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesobs.analyses.design_power_law import power_laws
 from bayesobs.models.design import Design
 from bayesobs.models.design_error import as_reference
 from bayesobs.models.fitted import Fitted
+from bayesobs.models.power_law import power_laws
 from bayesobs.models.task_space import prior_density
 
 POWER_LAW_RANGE = 4.0  # Stimuli that span a smaller factor say nothing of a power law.

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import uuid
+import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import BrokenExecutor, Executor, Future, as_completed
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -133,7 +134,10 @@ def _run_locally(jobs: dict[int, _Job], keep: Callable[[int, Result], None]) -> 
     while jobs:
         pool, before = _local_pool(), len(jobs)
         try:
-            _run(pool, jobs, keep, cancel=False)
+            with warnings.catch_warnings():
+                # The pool replaces a worker whose memory has grown, between tasks. Nothing is lost.
+                warnings.filterwarnings("ignore", "A worker stopped while some jobs")
+                _run(pool, jobs, keep, cancel=False)
         except BaseException as error:
             # Cancelling would leave the running jobs to occupy the cores.
             _local_pool.cache_clear()

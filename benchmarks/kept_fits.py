@@ -18,7 +18,7 @@ def fit(label, make_model, arguments):
         result = bo.load(kept)
     else:
         started = time.process_time()
-        result = make_model().fit(arguments.seed, progressbar=False)
+        result = make_model().fit(arguments.seed, draws=arguments.draws, progressbar=False)
         result.attrs["cpu_seconds"] = time.process_time() - started
         if kept:
             bo.save(result, kept)
@@ -48,6 +48,7 @@ def main(description, *functions):
     parser.add_argument("--only", nargs="+", help="the names of some of a part's fits or data sets")
     parser.add_argument("--keep", type=Path, help="a folder in which to keep fits, and to find them again")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--draws", type=int, help="for each chain; by default, as many as convergence takes")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bo.ConvergenceWarning)  # Each fit's line has the figures.
     for part in arguments.parts or parts:

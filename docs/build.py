@@ -36,7 +36,7 @@ def entry(name: str, value) -> str:
     methods = [
         f"- `{method}{signature(function)}`: {inspect.getdoc(function).splitlines()[0]}"
         for method, function in (inspect.getmembers(value, inspect.isroutine) if inspect.isclass(value) else ())
-        if not method.startswith("_") and function.__doc__
+        if not method.startswith("_") and function.__doc__ and callable(function)
     ]
     return "\n\n".join(parts + ["\n".join(methods)] * bool(methods)) + "\n"
 

@@ -9,8 +9,8 @@ from small_designs import MAPPING, OBSERVER, ODD_NAME, SHORT, identify, little_k
 import bayesobs as bo
 from bayesobs.analyses.case_studies import speed_designs, timing_designs
 from bayesobs.analyses.design_output import file_stems
-from bayesobs.analyses.design_power_law import fit_power_law
 from bayesobs.analyses.design_ranking import primacy
+from bayesobs.models.power_law import fit_power_law
 
 
 def test_a_saved_result_has_the_reference_beside_the_draws(tmp_path):
