@@ -168,7 +168,8 @@ def study(_, folder):
 
 
 def large_study(_, folder):
-    fit_and_use("estimation, 5 × 10,000 trials", bo.EstimationModel, estimates(5, 10_000), folder)
+    # Just enough draws to fill the store of pointwise log likelihoods, which sets the peak memory.
+    fit_and_use("estimation, 5 × 10,000 trials", bo.EstimationModel, estimates(5, 10_000), folder, draws=150, tune=60)
 
 
 if __name__ == "__main__":

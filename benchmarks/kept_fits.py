@@ -17,8 +17,9 @@ def fit(label, make_model, arguments):
     if kept and kept.exists():
         result = bo.load(kept)
     else:
+        lengths = {"draws": arguments.draws, "tune": min(arguments.draws, 300)} if arguments.draws else {}
         started = time.process_time()
-        result = make_model().fit(arguments.seed, draws=arguments.draws, progressbar=False)
+        result = make_model().fit(arguments.seed, **lengths, progressbar=False)
         result.attrs["cpu_seconds"] = time.process_time() - started
         if kept:
             bo.save(result, kept)
@@ -36,7 +37,7 @@ def convergence(result):
 
 
 def rank(results):
-    table = az.compare({name: az.loo(result, pointwise=True) for name, result in results.items()})
+    table = az.compare({name: az.loo(result, pointwise=True) for name, result in results.items()}, round_to="none")
     print(table[["elpd", "elpd_diff", "dse"]].round(1).to_string(), flush=True)
 
 

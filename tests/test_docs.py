@@ -10,12 +10,14 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pymc as pm
+import pytensor
 import pytest
 
 import bayesobs as bo
 from bayesobs.analyses import sweep
 from bayesobs.cli import build_parser
 from bayesobs.models import sampling
+from bayesobs.models.density import INTERPRETED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,8 +39,8 @@ def users_folder(tmp_path, monkeypatch):
     trials.rename(columns={"stimulus": "duration"}).assign(id=1).to_csv("timing.csv", index=False)
     for name, value in {"draws": 60, "tune": 30, "chains": 2}.items():
         monkeypatch.setitem(sampling.sample.__kwdefaults__, name, value)
-    monkeypatch.setattr(pm, "sample", partial(pm.sample, draws=60, tune=60))
-    with ThreadPoolExecutor(1) as executor:
+    monkeypatch.setattr(pm, "sample", partial(pm.sample, draws=40, tune=40, nuts_sampler="pymc", cores=1))
+    with ThreadPoolExecutor(1) as executor, pytensor.config.change_flags(mode=INTERPRETED):
         monkeypatch.setattr(sweep, "_local_pool", lambda: executor)
         yield
     plt.close("all")

@@ -4,7 +4,7 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from bayesobs.models.density import Density
+from bayesobs.models.density import INTERPRETED, Density
 from bayesobs.ops.comparison import two_tone_logp
 from bayesobs.ops.recording import Unrecordable, record
 from bayesobs.ops.shapes import unit_mixtures
@@ -50,8 +50,7 @@ def test_a_tape_gives_what_pytensor_does(build):
         build()
     density, logp = Density(model), model.logp()
     record(logp, dict(zip(model.value_vars, density.shapes.values(), strict=True)))
-    mode = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
-    plain = pytensor.function(model.value_vars, [logp, *pt.grad(logp, model.value_vars)], mode=mode)
+    plain = pytensor.function(model.value_vars, [logp, *pt.grad(logp, model.value_vars)], mode=INTERPRETED)
     for point in np.random.default_rng(1).normal(size=(3, density.size)):
         value, *slopes = plain(*density._values(point).values())
         ours, gradient = density(point)
