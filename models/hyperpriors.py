@@ -92,9 +92,9 @@ def departures(name: str, sd: Any, usual_sd: float, anchor: Any, precision: Floa
     """
     centring = 1.0 - 1.0 / (1.0 + precision * usual_sd**2)
     if centring.max() < 0.1:
-        return sd * pm.Normal(name, dims=dims)
+        return sd * pm.Normal(name, dims=dims or None)
     shift, width = centring * anchor / usual_sd, pt.exp(centring * pt.log(sd / usual_sd))
-    return sd / width * (pm.Normal(name, shift, width, dims=dims) - shift)
+    return sd / width * (pm.Normal(name, shift, width, dims=dims or None) - shift)
 
 
 def guided_normal(name: str, mean: Any, sd: Any, guess: Any, precision: Any, dims: tuple[str, ...]) -> Any:

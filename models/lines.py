@@ -27,5 +27,5 @@ def response_lines(table: pd.DataFrame, mapping: Mapping, group: Ints) -> pd.Dat
         residual = error - change[group] * from_centre
     # A few trials can agree by chance.
     unsure = scatter + 10.0 * least / count
-    columns = {"stimulus": centre, "offset": offset, "slope": 1.0 + change, "scatter": scatter}
+    columns = {"stimulus": centre, "offset": offset, "slope": 1.0 + change, "scatter": scatter, "count": count}
     return pd.DataFrame(columns | {"offset_sd": unsure / np.sqrt(count), "slope_sd": unsure / np.sqrt(leverage)})

@@ -15,7 +15,7 @@ from bayesobs.models import results, sampling
 from bayesobs.models.declare import check_names
 from bayesobs.models.density import Density
 from bayesobs.models.observed import cell_distribution
-from bayesobs.models.smooth_prior import guided
+from bayesobs.models.reparametrise import guided
 from bayesobs.models.sources import Declaration, Source
 from bayesobs.models.task import Column, Task, cells_of
 

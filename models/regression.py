@@ -1,5 +1,6 @@
 """A free parameter: one value, one for each level, or a formula with group terms."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -47,27 +48,51 @@ class Regression:
         return f"{self.kind.name}_{group.factor.dim}{slope}_{suffix}"
 
     def bind(self) -> Bound:
-        name, terms, link = self.kind.name, self.terms, self.kind.link
-        plain = not terms.effect_labels and terms.base == (terms.population if terms.groups else terms.grid)
-        suffix = "_intercept" if not plain else "_group" if terms.groups else ""
-        floor = self.least_given and self.least_given[1](pm.modelcontext(None)[self.least_given[0]])
-        natural, base = hyperpriors.base_variable(
-            name + suffix, self.kind, self.param.hyperprior, dims_of(terms.base), floor
-        )
-        if not suffix:
-            return Bound(natural)
+        if not (self.terms.groups or self.terms.effect_labels) and self.terms.base == self.terms.grid:
+            return Bound(self._base("")[0])
+        typical = self._typical()
+        return self.bound_at(typical + sum(self._departures(group, typical) for group in self.terms.groups))
 
-        size = terms.grid.size
+    def bound_at(self, linked: Any) -> Bound:
+        """With these values on the link scale."""
+        values = self.kind.link.to_natural(linked)
+        self._record(self.kind.name, values, self.terms.grid)
+        return Bound(values)
+
+    @property
+    def is_log_normal(self) -> bool:
+        """Whether it has one value for each subject, and those are independent log-normals given the group."""
+        terms = self.terms
+        if self.kind.link != Link("log") or terms.grid.columns not in ([], ["subject"]):
+            return False
+        if terms.groups:
+            return [(group.label, Grid((group.factor,))) for group in terms.groups] == [("1", terms.grid)]
+        return self.param.hyperprior is None and not terms.effect_labels and terms.base == terms.grid
+
+    def log_normal(self) -> tuple[Any, Any, float]:
+        """If `is_log_normal`, add only the group's variables. Returns the logarithm's mean, SD and usual SD."""
+        if not self.terms.groups:
+            return math.log(self.kind.centre), self.kind.spread, self.kind.spread
+        name = self._name(self.terms.groups[0], "sd")
+        return self._typical(), hyperpriors.sd_variable(name, self.param.sd, self.kind.between), self.kind.between
+
+    def _base(self, suffix: str) -> tuple[Any, Any]:
+        floor = self.least_given and self.least_given[1](pm.modelcontext(None)[self.least_given[0]])
+        dims = dims_of(self.terms.base)
+        return hyperpriors.base_variable(self.kind.name + suffix, self.kind, self.param.hyperprior, dims, floor)
+
+    def _typical(self) -> Any:
+        """On the link scale, before the group terms."""
+        terms, size = self.terms, self.terms.grid.size
+        plain = not terms.effect_labels and terms.groups and terms.base == terms.population
+        base = self._base("_group" if plain else "_intercept")[1]
         if terms.base.factors:
             base = base.ravel()[terms.base.locate(terms.points)]
         typical = base + self._effects() if terms.effect_labels else base
-        linked = typical[:size] if typical.ndim else typical
         if terms.groups and not plain:
             population = typical[size:] if typical.ndim else typical
-            self._record(f"{name}_group", link.to_natural(population), terms.population)
-        values = link.to_natural(linked + sum(self._departures(group, linked) for group in terms.groups))
-        self._record(name, values, terms.grid)
-        return Bound(values)
+            self._record(f"{self.kind.name}_group", self.kind.link.to_natural(population), terms.population)
+        return typical[:size] if typical.ndim else typical
 
     @staticmethod
     def _record(name: str, values: Any, grid: Grid) -> None:

@@ -8,8 +8,8 @@ distribution, and 0 is no pull at all. A subject departs from the group in preci
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property, partial
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -23,14 +23,13 @@ from bayesobs.models.factors import Grid, columns_of
 from bayesobs.models.guide import Guide
 from bayesobs.models.lattice import Lattice
 from bayesobs.models.sources import Bound, Declaration, Fixed, Source, dims_of
+from bayesobs.models.waves import BUMPS, WAVES, bump_basis, principal_axes, slid, wave_basis
 from bayesobs.ops.cells import is_symbolic
 from bayesobs.ops.jit import Floats
 
 NAME = "prior_weights"
-_WAVES, _WAVE_LENGTH = 14, 0.2  # The length over which the waves are correlated, as a share of the range.
 _ROUGHNESS = (1.0, 0.7)  # Median and log SD.
 _PRECISION = (0.5, 1.2, 0.5)  # Log-normal, with this mean and SD of the log, less the third number.
-_BUMPS = np.array([-0.45, -0.15, 0.15, 0.45])
 _BETWEEN = 0.4  # The mean of the hyperprior on the SD of subjects' departures.
 _TREND = ("precision", "tilt")
 
@@ -50,41 +49,25 @@ def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
     return u * ((tilt_z * _tilt_sd(precision))[..., None] - 0.5 * precision[..., None] * u)
 
 
-def _guided_trend(prefix: str, means: Any, sd: Any, guide: Guide, dims: tuple[str, ...], used: Any) -> tuple[Any, Any]:
-    """The standard normals of `_trend`. `used` has the shape of `dims`, and marks the priors with trials."""
-    index = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape)
-    guess, sureness = (value[index] for value in guide.precision())
-    lifted = guess + _PRECISION[2]
+def _guided_trend(
+    prefix: str, means: Any, sd: Any, guide: Guide, rest: Any, dims: tuple[str, ...], used: Any
+) -> tuple[Any, Any]:
+    """The standard normals of `_trend`, given the `rest` of each prior's log weights.
+
+    `used` has the shape of `dims`, and marks the priors with trials.
+    """
+    index, present = np.maximum(np.cumsum(used) - 1, 0).reshape(used.shape), np.flatnonzero(used)
+    rest_precision, rest_tilt = guide.trend_of(rest[present])
+    guess, sureness = guide.precision()
+    lifted, sureness = (guess - rest_precision + _PRECISION[2])[index], sureness[index]
+    lifted = 0.5 * (lifted + pt.sqrt(lifted**2 + 0.25))
     guess, sureness = ((pt.log(lifted) - _PRECISION[0]) / _PRECISION[1], sureness * (_PRECISION[1] * lifted) ** 2)
     z = hyperpriors.guided_normal(f"{prefix}_precision_raw", means[0], sd, guess, used * sureness, dims)
-    guess, sureness = (value[index] for value in guide.tilt(_precision(z).ravel()[np.flatnonzero(used)]))
+    guess, sureness = guide.tilt(_precision(z).ravel()[present] + rest_precision)
     unit = _tilt_sd(_precision(z))
-    guess, sureness = guess / unit, used * sureness * unit**2
+    guess, sureness = (guess - rest_tilt)[index] / unit, used * sureness[index] * unit**2
     tilt = hyperpriors.guided_normal(f"{prefix}_tilt_raw", means[1], sd, guess, sureness, dims)
     return z.ravel(), tilt.ravel()
-
-
-def _waves(places: Floats) -> Floats:
-    """Cosines across each lattice, with a Matérn spectrum. Shape (levels, waves, components)."""
-    k = np.arange(1, _WAVES + 1)[:, None]
-    frequency = np.pi * k / np.ptp(places, axis=1)[:, None, None]
-    amplitude = (k < places.shape[1]) / (1.0 + (frequency * _WAVE_LENGTH) ** 2 / 3.0)
-    amplitude *= np.sqrt(2.0 / (amplitude**2).sum(axis=1, keepdims=True))
-    return _detrended(amplitude * np.cos(np.pi * k * np.linspace(0.0, 1.0, places.shape[1])), places)
-
-
-def _detrended(curves: Floats, places: Floats) -> Floats:
-    """Without their tilt and curvature where the stimuli are. The data pin those, which would tie the curves."""
-    u = (places / np.maximum(np.abs(places).max(axis=1, keepdims=True) / 3.3, 1 / math.sqrt(12.0)))[:, None, :]
-    powers = u ** np.arange(3)[:, None]
-    probes = np.swapaxes(powers * np.exp(-0.5 * u**2), 1, 2)
-    trends = powers * np.exp(-0.5 * (u / 2.5) ** 2)
-    trends[:, 0] = 1.0
-    return curves - curves @ probes @ np.linalg.pinv(trends @ probes) @ trends
-
-
-def _bumps(places: Floats) -> Floats:
-    return _detrended(np.exp(-0.5 * ((places[:, None, :] - _BUMPS[:, None]) / _WAVE_LENGTH) ** 2), places)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,46 +90,62 @@ class SmoothPrior:
         return Source(NAME, Grid(self.subjects.factors + levels.factors), population=population, logged=True)
 
     def bind(self) -> Bound:
-        lattice, whole = self.lattice, self.source.grid
+        lattice, whole, guide = self.lattice, self.source.grid, self.guide() if self.guide else None
         own = lattice.levels if self.pooled else whole
         places = np.tile(lattice.places(), (own.size // lattice.levels.size, 1))
-        if self.guide and not self.pooled:
+        waves = self._bind_waves(own, places, guide)
+        if guide and not self.pooled:
             used = self.evidence.reshape(own.shape) > 0
-            trend = _guided_trend("prior", (0.0, 0.0), 1.0, self.guide(), dims_of(own), used)
+            trend = _guided_trend("prior", (0.0, 0.0), 1.0, guide, waves, dims_of(own), used)
         else:
             trend = tuple(pm.Normal(f"prior_{part}_raw", dims=dims_of(own) or None).ravel() for part in _TREND)
-        alone = Grid() if self.pooled else self.subjects
-        median, spread = _ROUGHNESS
-        roughness = pm.LogNormal("prior_roughness", math.log(median), spread, dims=alone.dims or None)
-        z = pm.Normal("prior_raw", dims=dims_of(own, prior_wave=range(1, _WAVES + 1)))
-        z = z.reshape((alone.size, -1)) * roughness.reshape((-1, 1))
-        waves = (z.reshape((own.size, _WAVES, 1)) * _waves(places)).sum(axis=1)
         log_weights = _trend(*trend, places) + waves
         self._record(NAME + "_group" * self.pooled, log_weights, own)
         if not self.pooled:
             return Bound(log_weights, lattice.size)
-        return self._bind_subjects(trend, waves, log_weights)
+        return self._bind_subjects(trend, waves, log_weights, guide)
 
-    def _bind_subjects(self, group_trend: Any, waves: Any, group_log_weights: Any) -> Bound:
+    def _bind_waves(self, own: Grid, places: Floats, guide: Guide | None) -> Any:
+        """The roughness times a sum of waves with standard normal coefficients, for each prior of `own`."""
+        alone, waves = Grid() if self.pooled else self.subjects, wave_basis(places)
+        roughness = pm.LogNormal("prior_roughness", math.log(_ROUGHNESS[0]), _ROUGHNESS[1], dims=dims_of(alone) or None)
+        roughness = roughness.reshape((*alone.shape, *[1] * (len(own.shape) - len(alone.shape) + 1)))
+        dims, owner = dims_of(own, prior_wave=range(2 * WAVES)), np.flatnonzero(self.evidence) % own.size
+        if guide is None:
+            z = (roughness * pm.Normal("prior_raw", dims=dims)).reshape((own.size, -1))
+            return (z[:, :, None] * waves).sum(axis=1)
+        information = np.zeros((own.size, 2 * WAVES, 2 * WAVES))
+        np.add.at(information, owner, guide.information(waves[owner]))
+        precision, axes = principal_axes(information)
+        along = hyperpriors.departures(
+            "prior_raw", roughness, _ROUGHNESS[0], 0.0, precision.reshape(*own.shape, -1), dims
+        )
+        z = (axes * along.reshape((own.size, 1, -1))).sum(axis=2)
+        # Responses show where the waves lie after the report shift, so they are sampled there.
+        shift = pt.zeros(own.size)[owner].inc(guide.shift) / np.bincount(owner, minlength=own.size).clip(1)
+        z = slid(z, shift / math.sqrt(12.0), places)
+        return (z[:, :, None] * waves).sum(axis=1)
+
+    def _bind_subjects(self, group_trend: Any, waves: Any, group_log_weights: Any, guide: Guide | None) -> Bound:
         whole, places = self.source.grid, self.lattice.places()
         present = np.flatnonzero(self.evidence)
         level = present % len(places)
         labels = whole.frame().astype(str).agg(", ".join, axis=1).iloc[present]
         pairs = dims_of(Grid(), subject_prior=labels if labels.is_unique else present)
         sd = hyperpriors.sd_variable("prior_subject_sd", self.subject_sd, _BETWEEN)
+        dims = pairs + dims_of(Grid(), prior_bump=range(len(BUMPS)))
+        heights = sd * pm.Normal("prior_subject_bumps_raw", dims=dims)
+        rest = waves[level] + (heights[:, :, None] * bump_basis(places[level])).sum(axis=1)
         means = [z[level] for z in group_trend]
-        if self.guide:
-            trend = _guided_trend("prior_subject", means, sd, self.guide(), pairs, np.ones(len(present), bool))
+        if guide:
+            trend = _guided_trend("prior_subject", means, sd, guide, rest, pairs, np.ones(len(present), bool))
         else:
             evidence = self.evidence.ravel()[present]
             trend = tuple(
                 mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd, _BETWEEN, mean, evidence, pairs)
                 for part, mean in zip(_TREND, means, strict=True)
             )
-        dims = pairs + dims_of(Grid(), prior_bump=range(len(_BUMPS)))
-        heights = sd * pm.Normal("prior_subject_bumps_raw", dims=dims)
-        bumps = (heights[:, :, None] * _bumps(places[level])).sum(axis=1)
-        log_weights = _trend(*trend, places[level]) + waves[level] + bumps
+        log_weights = _trend(*trend, places[level]) + rest
 
         # A subject who never met a level is reported with the group's prior for it.
         positions = len(present) + np.arange(whole.size) % len(places)
@@ -167,30 +166,17 @@ class SmoothPrior:
         return (structure + " + (1 | subject)", f"{smooth}; SD {hyperpriors.describe_sd(self.subject_sd, _BETWEEN)}")
 
 
-def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
-    """With a smooth prior guided by the table's responses, if it has any."""
-    prior = declared.get(NAME)
-    if not isinstance(prior, SmoothPrior) or "report_shift" not in declared or "response" not in table:
-        return declared
-    sources = {name: declaration.source for name, declaration in declared.items()}
-    others = {name: declaration for name, declaration in declared.items() if name != NAME}
-    return {**others, NAME: replace(prior, guide=partial(Guide.of, prior.lattice, sources, table))}
-
-
 def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame, noise: Any) -> Floats:
     """The weights for the rows of one unseen subject. `noise(size)` gives their standard normals."""
     recipe = source.population or {}
     places, count = np.array(recipe["places"]), len(draws["prior_raw"])
-    z = draws["prior_raw"].reshape(count, len(places), -1)
-    sd = draws["prior_subject_sd"][:, None, None]
-    departure = sd * noise((count, len(places), len(_TREND) + len(_BUMPS)))
-    precision, tilt = (
-        draws[f"prior_{part}_raw"].reshape(count, -1) + departure[..., i] for i, part in enumerate(_TREND)
-    )
+    group = [draws[f"prior_{part}_raw"].reshape(count, -1) for part in _TREND]
+    departure = draws["prior_subject_sd"][:, None, None] * noise((count, len(places), len(_TREND) + len(BUMPS)))
     log_weights = (
-        _trend(precision, tilt, places)
-        + draws["prior_roughness"][:, None, None] * np.einsum("dlk,lkm->dlm", z, _waves(places))
-        + np.einsum("dlk,lkm->dlm", departure[..., 2:], _bumps(places))
+        np.log(draws[f"{NAME}_group"].reshape(count, *places.shape).clip(1e-300))
+        - _trend(group[0], group[1], places)
+        + _trend(group[0] + departure[..., 0], group[1] + departure[..., 1], places)
+        + np.einsum("dlk,lkm->dlm", departure[..., 2:], bump_basis(places))
     )
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
     return (weights / weights.sum(axis=-1, keepdims=True))[:, Grid.from_json(recipe["grid"]).locate(frame)]

@@ -20,7 +20,10 @@ from bayesobs.ops import tape
 from bayesobs.ops.jit import Ints
 from bayesobs.ops.kernel_op import KernelOp, address_of
 
-_UNARY = {name.capitalize(): getattr(tape, name) for name in ("EXP", "LOG", "EXPM1", "SQRT", "ABS", "ERF", "ERFC")}
+_UNARY = {
+    name.capitalize(): getattr(tape, name)
+    for name in ("EXP", "LOG", "EXPM1", "SQRT", "ABS", "ERF", "ERFC", "SIN", "COS")
+}
 _UNARY |= {"Log1p": tape.LOG1P, "Sigmoid": tape.SIGMOID, "Softplus": tape.SOFTPLUS}
 _BINARY = {"Add": tape.ADD, "Mul": tape.MUL, "Sub": tape.SUB, "TrueDiv": tape.DIV, "Pow": tape.POW}
 _BINARY |= {"LT": tape.LESS, "LE": tape.NOT_MORE, "EQ": tape.EQUAL, "AND": tape.MUL, "OR": tape.LARGER}
@@ -72,6 +75,7 @@ class _Recorder:
         self.known: dict[Any, Any] = {}
         self.constants: dict[float, int] = {}
         self.steps: list[Ints] = []
+        self.emitted: dict[Any, Live] = {}
         self.calls: list[tuple[Any, ...]] = []
         self.next = 0
         for variable, shape in inputs.items():
@@ -91,8 +95,13 @@ class _Recorder:
 
     def emit(self, code: int, x: Any, y: Any = 0.0) -> Live:
         first, second = np.broadcast_arrays(self.addresses(x), self.addresses(y))
-        self.steps.append(np.column_stack([np.full(first.size, code), first.ravel(), second.ravel()]))
-        return self._allocate(first.shape)
+        steps = np.column_stack([np.full(first.size, code), first.ravel(), second.ravel()])
+        # PyMC copies a subgraph for each variable that depends on it. A kernel's outputs are never copies.
+        key = (first.shape, steps.tobytes())
+        if code == tape.SKIP or key not in self.emitted:
+            self.steps.append(steps)
+            self.emitted[key] = self._allocate(first.shape)
+        return self.emitted[key]
 
     def reduce(self, code: int, at: Ints) -> Ints:
         """Over the last axis, by halves."""

@@ -17,7 +17,7 @@ from bayesobs.ops.jit import Floats, Ints, allocating, inline, intrinsic, source
 from bayesobs.ops.kernel_op import call_at
 
 (ADD, MUL, SUB, DIV, POW, KEEP, LESS, NOT_MORE, EQUAL, LARGER, SKIP) = range(11)
-(EXP, LOG, LOG1P, EXPM1, SQRT, ABS, SIGMOID, SOFTPLUS, ERF, ERFC) = range(11, 21)
+(EXP, LOG, LOG1P, EXPM1, SQRT, ABS, SIGMOID, SOFTPLUS, ERF, ERFC, SIN, COS) = range(11, 23)
 # A kernel call. Its values go to the steps from AT on or, if SUMMED, straight into the log density.
 (AT, FUNCTION, SUMMED, ROWS, CELLS, WIDTH, SETTINGS, N_SETTINGS, DATA, DATA_ROWS, ITEMS, ORDER, STARTS) = range(13)
 CALL_FIELDS = 13
@@ -67,6 +67,8 @@ def _unary(code: int, x: float) -> tuple[float, float]:
         return np.sqrt(x), 0.5 / np.sqrt(x)
     if code == ABS:
         return abs(x), 1.0 if x > 0.0 else -1.0
+    if code in (SIN, COS):
+        return (math.sin(x), math.cos(x)) if code == SIN else (math.cos(x), -math.sin(x))
     if code in (ERF, ERFC):
         slope = _TWO_OVER_ROOT_PI * math.exp(-x * x)
         return (math.erf(x), slope) if code == ERF else (math.erfc(x), -slope)

@@ -33,7 +33,11 @@ def indexing():
     x = pm.Normal("x", shape=(3, 4))
     totals = pt.zeros(3)[np.array([0, 2, 2, 1])].inc(x[1])
     joined = pt.concatenate([x.T[::-1].ravel(), totals, np.ones(2)])[np.array([[0, 13], [14, 16]])]
-    pm.Potential("p", pt.erf(joined).sum(axis=0) * pt.abs(x).max() + x[0, 1].set(2.0)[0].mean() ** 3)
+    pm.Potential(
+        "p",
+        (pt.erf(joined) + pt.sin(joined) * pt.cos(joined)).sum(axis=0) * pt.abs(x).max()
+        + x[0, 1].set(2.0)[0].mean() ** 3,
+    )
 
 
 def hyperpriors():
@@ -60,12 +64,12 @@ def test_a_tape_gives_what_pytensor_does(build):
 
 def test_what_a_tape_lacks_is_compiled():
     with pm.Model() as model:
-        pm.Potential("p", pt.sin(pm.Normal("x")))
+        pm.Potential("p", pt.sinh(pm.Normal("x")))
     with pytest.raises(Unrecordable):
         record(model.logp(), {model.value_vars[0]: ()})
     value, gradient = Density(model)(np.array([0.3]))
-    assert value == pytest.approx(np.sin(0.3) - 0.045 - 0.5 * np.log(2 * np.pi))
-    assert gradient[0] == pytest.approx(np.cos(0.3) - 0.3)
+    assert value == pytest.approx(np.sinh(0.3) - 0.045 - 0.5 * np.log(2 * np.pi))
+    assert gradient[0] == pytest.approx(np.cosh(0.3) - 0.3)
 
 
 def test_a_point_outside_the_domain_has_no_density():
