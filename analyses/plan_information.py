@@ -13,7 +13,7 @@ import pandas as pd
 from scipy import special
 
 from bayesobs.analyses.plan_target import ERROR, Target
-from bayesobs.analyses.quick_draws import curvature, hyperprior_frame
+from bayesobs.analyses.quick_draws import curvature
 from bayesobs.models import results
 from bayesobs.models.design import Design
 from bayesobs.models.design_condition import Condition, response_window
@@ -42,7 +42,7 @@ class Information:
     @classmethod
     def of(cls, design: Design, points: Floats, target: Target, *, by_row: bool) -> Self:
         """The kinds of trial are the rows of the design's table or, if not `by_row`, its conditions."""
-        middle, scale = hyperprior_frame(design.density)
+        middle, scale = design.density.spread
         steps = _STEP * np.diag(scale)
         around = points[:, None] + np.concatenate([steps, -steps])
         draws = results.with_derived(design, design.density.variables(around))

@@ -7,7 +7,6 @@ curved ridges. So they serve only to find a start and a metric for one short run
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
 
 from bayesobs.models.density import Density
 from bayesobs.ops.jit import Floats
@@ -18,30 +17,17 @@ _MODE_GRADIENTS, _ROUNDS, _TRAJECTORIES, _STEPS = 100, 2, 24, 28
 _MOST_DRAWS = 200
 
 
-def hyperprior_frame(density: Density) -> tuple[Floats, Floats]:
-    """The rough centre and SD of the hyperprior on each coordinate."""
-    low, middle, high = np.quantile(density.hyperprior_draws, [0.16, 0.5, 0.84], axis=0)
-    return middle, (high - low) / 2
-
-
 def climb(density: Density, gradients: int, tolerance: float = 1e-6) -> Floats:
     """A point near the mode, from the middle of the hyperpriors."""
-    middle, scale = hyperprior_frame(density)
-
-    def cost(z: Floats) -> tuple[float, Floats]:
-        logp, gradient = density(middle + scale * z)
-        return min(-logp, 1e100), -gradient * scale
-
-    options = {"maxfun": gradients, "maxcor": 30, "ftol": tolerance}
-    found = optimize.minimize(cost, np.zeros(density.size), jac=True, method="L-BFGS-B", options=options)
-    if found.fun >= 1e100:
+    found = density.climb(density.centres[0], gradients, tolerance)
+    if not np.isfinite(density(found)[0]):
         raise ValueError("The design cannot be evaluated in the middle of its hyperpriors.")
-    return middle + scale * found.x
+    return found
 
 
 def curvature(density: Density, point: Floats, least: float = 0.5) -> Floats:
     """R such that R Rᵀ is the inverse of −∇² log density, with at `least` this share of the hyperprior's."""
-    scale, gradient = hyperprior_frame(density)[1], density(point)[1]
+    scale, gradient = density.spread[1], density(point)[1]
     rows = np.array([gradient - density(point + step)[1] for step in np.diag(1e-4 * scale)]) * scale / 1e-4
     values, vectors = np.linalg.eigh((rows + rows.T) / 2)
     return scale[:, None] * vectors / np.sqrt(np.maximum(values, least))

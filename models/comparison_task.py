@@ -171,6 +171,8 @@ class FullTask(ComparisonTask):
 
     name: ClassVar[str] = "full_comparison"
     kernel: ClassVar[Any] = choice.choice_logp
+    has_false_modes: ClassVar[bool] = True
+    """Reversing both the prior's slope and which interval is noisier gives the same biases, if not thresholds."""
 
     refinement: float = 1.0
 

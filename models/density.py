@@ -13,28 +13,35 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from nutpie.compile_pymc import CompiledPyMCModel
-from pytensor.graph import graph_replace, vectorize_graph
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import ancestors, graph_replace, vectorize_graph
+from pytensor.tensor.random.basic import NormalRV
 from scipy import optimize
 
+from bayesobs.models.hyperpriors import is_distribution
 from bayesobs.ops import tape
 from bayesobs.ops.jit import Floats
 from bayesobs.ops.recording import Tape, Unrecordable, record
 
 POINT = "point"
+_SEARCHES, _RIVAL_MODE = 20, 6.0  # A mode that is lower than the best by more nats than this is left out.
 # Graphs that run a few times are not worth compiling, or even rewriting.
 INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="merge")
 
 
 class Density:
-    """Its log density and gradient, start points, mode, and the named variables at any point."""
+    """Its log density and gradient, start points, mode, and the named variables at any point.
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model = model
+    With `search`, chains start only at the best of many local modes.
+    """
+
+    def __init__(self, model: pm.Model, search: bool = False) -> None:
+        self.model, self.search = model, search
         unconstrained = [_unconstrained(model, variable) for variable in model.free_RVs]
-        self._draw = pm.compile([], unconstrained, mode=INTERPRETED, random_seed=0, on_unused_input="ignore")
-        self._typical = [self._draw() for _ in range(41)]
-        self.shapes = {v.name: np.shape(x) for v, x in zip(model.free_RVs, self._typical[0], strict=True)}
-        self.size = sum(map(math.prod, self.shapes.values()))
+        drawn = draw(unconstrained, 400, seed=0)
+        self.shapes = {v.name: values.shape[1:] for v, values in zip(model.free_RVs, drawn, strict=True)}
+        self.hyperprior_draws = np.hstack([values.reshape(len(values), -1) for values in drawn])
+        self.size = self.hyperprior_draws.shape[1]
 
     def _values(self, point: Any) -> dict[Any, Any]:
         ends = np.cumsum([math.prod(shape) for shape in self.shapes.values()]).tolist()
@@ -69,35 +76,46 @@ class Density:
         return (-math.inf, np.zeros(self.size)) if failed else (float(logp[0]), gradient)
 
     @cached_property
-    def hyperprior_draws(self) -> Floats:
-        """A few points from the hyperpriors."""
-        return np.array([np.concatenate([np.ravel(x) for x in draw]) for draw in self._typical])
+    def spread(self) -> tuple[Floats, Floats]:
+        """The rough centre and SD of the hyperprior on each coordinate."""
+        low, middle, high = np.quantile(self.hyperprior_draws, [0.16, 0.5, 0.84], axis=0)
+        return middle, (high - low) / 2
+
+    def _near(self, point: Floats, rng: np.random.Generator, sds: float) -> Floats:
+        return point + sds * self.spread[1] * rng.standard_normal(self.size)
 
     @cached_property
-    def hyperprior_sample(self) -> xr.Dataset:
-        """The named variables, in enough draws from the hyperpriors to measure their spread."""
-        points = [np.concatenate([np.ravel(x) for x in self._draw()]) for _ in range(400)]
-        return self.variables(np.array([points]))
+    def centres(self) -> list[Floats]:
+        """Where to start, best first: the middle of the hyperpriors or, after a search, the modes that may matter.
+
+        The hyperpriors' tails hold false modes, such as all trials lapsing.
+        """
+        if not self.search:
+            return [self.spread[0]]
+        rng = np.random.default_rng(0)
+        found = [self.climb(self._near(self.spread[0], rng, 0.6), 120, 1e-6) for _ in range(_SEARCHES)]
+        heights = np.array([self(point)[0] for point in found])
+        return [found[i] for i in np.argsort(-heights) if heights[i] >= heights.max() - _RIVAL_MODE]
 
     def start(self, rng: np.random.Generator) -> Floats:
-        """A point near the middle of the hyperpriors. Their tails hold false modes, such as all trials lapsing."""
-        low, middle, high = np.quantile(self.hyperprior_draws, [0.16, 0.5, 0.84], axis=0)
-        return middle + 0.15 * (high - low) * rng.standard_normal(self.size)
+        if not self.search:
+            return self._near(self.centres[0], rng, 0.3)
+        return self._near(self.centres[rng.integers(len(self.centres))], rng, 0.03)
+
+    def climb(self, start: Floats, gradients: int, tolerance: float) -> Floats:
+        """A point uphill, and near a mode if there are enough gradients."""
+        scale = self.spread[1]
+
+        def cost(z: Floats) -> tuple[float, Floats]:
+            logp, gradient = self(start + scale * z)
+            return min(-logp, 1e100), -gradient * scale
+
+        options = {"maxfun": gradients, "maxcor": 30, "ftol": tolerance}
+        return start + scale * optimize.minimize(cost, 0 * start, jac=True, method="L-BFGS-B", options=options).x
 
     def mode(self, rng: np.random.Generator, starts: int = 3) -> Floats:
         """The highest point found from a few starts."""
-        scale = np.subtract(*np.quantile(self.hyperprior_draws, [0.84, 0.16], axis=0)) / 2
-
-        def cost(x: Floats) -> tuple[float, Floats]:
-            logp, gradient = self(x * scale)
-            return min(-logp, 1e100), -gradient * scale
-
-        options = {"maxiter": 2000, "maxcor": 30, "ftol": 1e-10}
-        found = [
-            optimize.minimize(cost, self.start(rng) / scale, jac=True, method="L-BFGS-B", options=options)
-            for _ in range(starts)
-        ]
-        return min(found, key=lambda attempt: attempt.fun).x * scale
+        return max((self.climb(self.start(rng), 2000, 1e-10) for _ in range(starts)), key=lambda point: self(point)[0])
 
     @cached_property
     def _expand(self) -> Any:
@@ -114,6 +132,18 @@ class Density:
         names = [variable.name for variable in self.model.free_RVs + self.model.deterministics]
         values = {name: np.concatenate([chunk[i] for chunk in chunks]) for i, name in enumerate(names)}
         return labelled(self.model, {n: v.reshape(*points.shape[:2], *v.shape[1:]) for n, v in values.items()})
+
+
+def draw(variables: list[Any], count: int, seed: int) -> list[Floats]:
+    """Joint draws of random tensors, along a new first axis. A batch costs about as much as one draw."""
+    random = {v for v in ancestors(variables) if isinstance(v, pt.TensorVariable) and is_distribution(v)}
+    roots = {v for v in random if random.isdisjoint(ancestors(v.owner.inputs))}
+    # PyTensor cannot batch every distribution whose parameters are random.
+    batch = min(count, 50) if all(isinstance(v.owner.op, NormalRV) for v in random - roots) else 1
+    wider = vectorize_graph(variables, {v: change_dist_size(v, (batch,), expand=True) for v in roots if batch > 1})
+    batched = [new if new.ndim > v.ndim else pt.stack([new] * batch) for new, v in zip(wider, variables, strict=True)]
+    sample = pm.compile([], batched, mode=INTERPRETED, random_seed=seed)
+    return [np.concatenate(parts)[:count] for parts in zip(*(sample() for _ in range(0, count, batch)), strict=True)]
 
 
 def labelled(model: pm.Model, values: dict[str, Floats]) -> xr.Dataset:

@@ -94,7 +94,8 @@ def departures(name: str, sd: Any, usual_sd: float, anchor: Any, precision: Floa
     if centring.max() < 0.1:
         return sd * pm.Normal(name, dims=dims or None)
     shift, width = centring * anchor / usual_sd, pt.exp(centring * pt.log(sd / usual_sd))
-    return sd / width * (pm.Normal(name, shift, width, dims=dims or None) - shift)
+    # PyTensor 3.4 can draw a batch only if the first parameter varies whenever the second does.
+    return sd / width * (pm.Normal(name, shift + 0.0 * width, width, dims=dims or None) - shift)
 
 
 def guided_normal(name: str, mean: Any, sd: Any, guess: Any, precision: Any, dims: tuple[str, ...]) -> Any:

@@ -57,7 +57,7 @@ class Model:
     @cached_property
     def density(self) -> Density:
         """The compiled log posterior density and its gradient."""
-        return Density(self.pymc_model)
+        return Density(self.pymc_model, search=getattr(self.task, "has_false_modes", False))
 
     def _gather(self, cells: pd.DataFrame) -> Any:
         """Every cell's parameters, by one lookup in a vector of all values: the least work for a gradient."""

@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-import pymc as pm
 import xarray as xr
 from pandas.api import types
 from pytensor.graph import graph_replace
 
-from bayesobs.models.density import INTERPRETED, labelled
+from bayesobs.models.density import draw, labelled
 from bayesobs.models.fitted import FORMAT_VERSION, Fitted
 from bayesobs.models.lattice import EXTENT
 from bayesobs.models.task_space import prior_density
@@ -65,7 +64,7 @@ def assemble(
     if stats is not None:
         groups["sample_stats"] = stats
         # So that a saved result can tell what the data added to the hyperpriors.
-        groups["prior"] = with_derived(model, model.density.hyperprior_sample)
+        groups["prior"] = with_derived(model, model.density.variables(model.density.hyperprior_draws[None]))
     fitted = Fitted(xr.DataTree.from_dict(groups))
     outcome = model.task.outcome
     if outcome in groups["constant_data"]:
@@ -85,9 +84,8 @@ def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, 
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
     outputs = graph_replace([given.get(v, v) for v in variables], given, strict=False) if given else variables
-    sample = pm.compile([], outputs, random_seed=int(rng.integers(2**62)), mode=INTERPRETED)
-    columns = zip(*(sample() for _ in range(draws)), strict=True)
-    values = {variable.name: np.array(column)[None] for variable, column in zip(variables, columns, strict=True)}
+    columns = draw(outputs, draws, int(rng.integers(2**62)))
+    values = {variable.name: column[None] for variable, column in zip(variables, columns, strict=True)}
     result = assemble(
         model, with_derived(model, labelled(pymc_model, values)), notes={"method": "hyperprior"}, group="prior"
     )

@@ -31,6 +31,8 @@ NAME = "prior_weights"
 _ROUGHNESS = (1.0, 0.7)  # Median and log SD.
 _PRECISION = (0.5, 1.2, 0.5)  # Log-normal, with this mean and SD of the log, less the third number.
 _BETWEEN = 0.4  # The mean of the hyperprior on the SD of subjects' departures.
+# Choices reveal a prior through a difference of two pulls, so experiments use steep ones, such as that over speeds.
+_STEEPER_FOR_CHOICES = 3.0
 _TREND = ("precision", "tilt")
 
 
@@ -43,10 +45,10 @@ def _tilt_sd(precision: Any) -> Any:
     return 1.05 + 0.5 * precision
 
 
-def _trend(precision_z: Any, tilt_z: Any, places: Any) -> Any:
+def _trend(precision_z: Any, tilt_z: Any, places: Any, steepness: float) -> Any:
     """The Gaussian part of the log weights, from standard normals."""
     precision, u = _precision(precision_z), math.sqrt(12.0) * places
-    return u * ((tilt_z * _tilt_sd(precision))[..., None] - 0.5 * precision[..., None] * u)
+    return u * ((steepness * tilt_z * _tilt_sd(precision))[..., None] - 0.5 * precision[..., None] * u)
 
 
 def _guided_trend(
@@ -80,13 +82,15 @@ class SmoothPrior:
     evidence: Floats = field(repr=False)
     """What each subject's trials at each level tell of the precision and tilt. Zero where there are none."""
     subject_sd: Any = None
+    steepness: float = 1.0
+    """A factor on the tilt's SD."""
     guide: Callable[[], Guide] | None = None
 
     @cached_property
     def source(self) -> Source:
         levels, population = self.lattice.levels, None
         if self.pooled:
-            population = {"grid": asdict(levels), "places": self.lattice.places().tolist()}
+            population = {"grid": asdict(levels), "places": self.lattice.places().tolist(), "steepness": self.steepness}
         return Source(NAME, Grid(self.subjects.factors + levels.factors), population=population, logged=True)
 
     def bind(self) -> Bound:
@@ -99,7 +103,7 @@ class SmoothPrior:
             trend = _guided_trend("prior", (0.0, 0.0), 1.0, guide, waves, dims_of(own), used)
         else:
             trend = tuple(pm.Normal(f"prior_{part}_raw", dims=dims_of(own) or None).ravel() for part in _TREND)
-        log_weights = _trend(*trend, places) + waves
+        log_weights = _trend(trend[0], trend[1], places, self.steepness) + waves
         self._record(NAME + "_group" * self.pooled, log_weights, own)
         if not self.pooled:
             return Bound(log_weights, lattice.size)
@@ -145,7 +149,7 @@ class SmoothPrior:
                 mean + hyperpriors.departures(f"prior_subject_{part}_raw", sd, _BETWEEN, mean, evidence, pairs)
                 for part, mean in zip(_TREND, means, strict=True)
             )
-        log_weights = _trend(*trend, places[level]) + rest
+        log_weights = _trend(trend[0], trend[1], places[level], self.steepness) + rest
 
         # A subject who never met a level is reported with the group's prior for it.
         positions = len(present) + np.arange(whole.size) % len(places)
@@ -174,8 +178,8 @@ def new_subject(source: Source, draws: Mapping[str, Floats], frame: pd.DataFrame
     departure = draws["prior_subject_sd"][:, None, None] * noise((count, len(places), len(_TREND) + len(BUMPS)))
     log_weights = (
         np.log(draws[f"{NAME}_group"].reshape(count, *places.shape).clip(1e-300))
-        - _trend(group[0], group[1], places)
-        + _trend(group[0] + departure[..., 0], group[1] + departure[..., 1], places)
+        - _trend(group[0], group[1], places, recipe["steepness"])
+        + _trend(group[0] + departure[..., 0], group[1] + departure[..., 1], places, recipe["steepness"])
         + np.einsum("dlk,lkm->dlm", departure[..., 2:], bump_basis(places))
     )
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
@@ -236,4 +240,5 @@ def declare_weights(declarer: Declarer, lattice: Lattice, spec: Any, information
             raise ValueError(f"The bounds of {NAME} must be positive and increasing, not {param.bounds!r}.")
         return IndependentWeights(Source(NAME, whole, logged=True), lattice.size, param.hyperprior, param.bounds)
     counts = np.bincount(whole.locate(table), minlength=whole.size).reshape(-1, levels.size)
-    return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd)
+    steepness = 1.0 if "difference" not in declarer.units else _STEEPER_FOR_CHOICES
+    return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd, steepness)

@@ -7,6 +7,7 @@ from scipy import stats
 from studies import quick_fit, study
 
 import bayesobs as bo
+from bayesobs.models.density import draw
 from bayesobs.models.fitted import Fitted
 from bayesobs.models.links import Link
 from bayesobs.ops.shapes import least_kurtosis
@@ -17,7 +18,7 @@ TRIALS = study()
 def hyperprior_draws(count=1500, trials=TRIALS, **arguments):
     model = bo.EstimationModel(trials, **arguments).pymc_model
     variables = model.free_RVs + model.deterministics
-    draws = pm.draw(variables, count, random_seed=1, mode="FAST_COMPILE")
+    draws = draw(variables, count, seed=1)
     return {variable.name: values for variable, values in zip(variables, draws, strict=True)}
 
 
@@ -38,6 +39,10 @@ def test_centring_and_guiding_leave_the_hyperpriors_alone():
     departure = np.log(draws["noise_sd"][:, 0] / draws["noise_sd_group"])
     assert fits(departure / draws["noise_sd_subject_sd"], stats.norm())
     assert fits(draws["noise_sd_subject_sd"], stats.gamma(2, scale=0.15))
+    noises = ("noise_sd", "report_sd", "report_weber")
+    z = [np.log(draws[n][:, 1] / draws[f"{n}_group"]) / draws[f"{n}_subject_sd"] for n in noises]
+    assert all(fits(each, stats.norm()) for each in z)
+    np.testing.assert_allclose(np.corrcoef(z), np.eye(3), atol=0.1)
 
     weights = [
         hyperprior_draws(800, trials.assign(response=response), pooling="full", prior_by=[], **lattice)

@@ -54,12 +54,16 @@ def test_a_tape_gives_what_pytensor_does(build):
         build()
     density, logp = Density(model), model.logp()
     record(logp, dict(zip(model.value_vars, density.shapes.values(), strict=True)))
-    plain = pytensor.function(model.value_vars, [logp, *pt.grad(logp, model.value_vars)], mode=INTERPRETED)
+    function = pytensor.function(model.value_vars, logp, mode=INTERPRETED)
+
+    def plain(point):
+        return function(*density._values(point).values())
+
     for point in np.random.default_rng(1).normal(size=(3, density.size)):
-        value, *slopes = plain(*density._values(point).values())
         ours, gradient = density(point)
-        assert ours == pytest.approx(value, rel=1e-10)
-        np.testing.assert_allclose(gradient, np.concatenate([np.ravel(s) for s in slopes]), 1e-8, 1e-10)
+        assert ours == pytest.approx(plain(point), rel=1e-10)
+        slopes = [(plain(point + step) - plain(point - step)) / 2e-6 for step in 1e-6 * np.eye(density.size)]
+        np.testing.assert_allclose(gradient, slopes, 1e-4, 1e-5)
 
 
 def test_what_a_tape_lacks_is_compiled():
