@@ -9,7 +9,7 @@ from scipy import ndimage
 import bayesobs as bo
 from bayesobs.analyses.case_studies import speed_designs, timing_designs
 
-SHORT_CHAINS = {"seed": 1, "chains": 2, "tune": 200, "draws": 400, "progressbar": False}
+SHORT_CHAINS = {"seed": 1, "chains": 2, "tune": 150, "draws": 300, "progressbar": False}
 
 
 def changed(design, window=None, blur=0.0):
@@ -32,7 +32,11 @@ if __name__ == "__main__":
     for reading, design in readings.items():
         results = {name: bo.identify(design(name), **SHORT_CHAINS) for name in ("BSL", "SRT", "MAP", "MTR")}
         print(reading, bo.compare_designs(results, prior="Short").round(2), sep="\n", flush=True)
-    for name, design in speed_designs("literal").items():
+    speed = {f"{name}, literal units": design for name, design in speed_designs("literal").items()}
+    uncoupled = speed_designs()["UNC"]
+    wider = uncoupled.assumptions.parameters | {"prior_weights": bo.Param(bounds=(np.exp(-24), 1.0))}
+    speed["UNC, log weights from -24"] = bo.Design(uncoupled.conditions, protocol="paper", **wider)
+    for name, design in speed.items():
         table = bo.design_report(bo.identify(design, **SHORT_CHAINS)).parameters
         shown = table.filter(regex="prior_power|prior_knee|mapping_scale|likelihood_sd", axis=0)
-        print(f"{name}, literal units", shown[["reference", "median", "lower", "upper"]].round(2), sep="\n", flush=True)
+        print(name, shown[["reference", "median", "lower", "upper"]].round(2), sep="\n", flush=True)

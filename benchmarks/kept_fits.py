@@ -32,7 +32,8 @@ def convergence(result):
     found = notes["convergence"]
     return (
         f"R-hat {found['r_hat']:.3f}, ESS {found['ess']:.0f} ({found['ess_of']}), "
-        f"{found['divergent']:.2%} divergent, {notes['draws_made']} draws a chain at {notes['target_accept']}"
+        f"{found['divergent']:.2%} divergent, {notes['draws_made']} draws a chain "
+        f"at {notes['target_accept']}, depth {notes['mindepth']}+"
     )
 
 

@@ -43,7 +43,7 @@ def screen_and_sample(number, seed):
     times = [time.process_time()]
     screened = bo.screen(design, seed)
     times.append(time.process_time())
-    sampled = bo.identify(design, seed, progressbar=False)
+    sampled = bo.identify(design, seed, draws=500, progressbar=False)  # The least that a default run makes.
     times.append(time.process_time())
     found = {"trials": design.trials, "protocol": design.assumptions.protocol}
     found |= dict(zip(("screen s", "identify s"), np.diff(times), strict=True))
@@ -64,8 +64,9 @@ def ranking(arguments):
 
 def halving(arguments):
     given, options = timing_designs()["BSL"], {"control": True, "added_noise": 2.0, "prior_follows": False}
+    options |= {"stimuli": {"Short": [0.35, 0.4, 0.45, 0.9, 1.0, 1.1]}, "draws": 500}
     found = bo.plan(given, "prior[Short]", 1000, confirm=1, curve=False, checkpoint=arguments.keep / "plan", **options)
-    print(found.table, found, sep="\n", flush=True)
+    print(found.table.to_string(), found, sep="\n", flush=True)
     for name, design in ("BSL", given), ("planned", found.best):
         fits = bo.recover(design, arguments.datasets, checkpoint=arguments.keep / name, **SHORT_CHAINS).fits
         errors = fits.filter(regex=r"^reconstruction_error(?:\[Short|$)").iloc[:, 0]

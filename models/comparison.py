@@ -34,6 +34,7 @@ from bayesobs.models.trials import Trials, comparison_trials, trial_positions
 from bayesobs.ops.jit import Floats
 
 MAPPING = ("mapping_scale", "mapping_exponent")
+_RESOLUTION = 0.107  # That of 15 components over one and a half times the range.
 _LATTICE = ("prior_weights", "prior_components", "prior_margin")
 OBSERVERS = {
     "bayesian": (*NOISE, *STATISTICS, "bias", "lapse"),
@@ -245,7 +246,9 @@ def _full(
     declared += declare_response(declarer, given)
     lattice = {name: given.get(name) for name in _LATTICE}
     noise = rough_noise(table, *internal)
-    declared += declare_priors(declarer, INTERVALS, mapping, noise, _information, prior_by=prior_by, **lattice)
+    declared += declare_priors(
+        declarer, INTERVALS, mapping, noise, _information, _RESOLUTION, prior_by=prior_by, **lattice
+    )
     return FullTask(span, (), log_scale, refinement), table, declared
 
 

@@ -58,11 +58,6 @@ class Convergence:
         return [words for failed, words in checks if failed]
 
 
-def may_have_mixed(points: Floats) -> bool:
-    """A first test, of the sampler's own coordinates, of shape (chains, draws, variables)."""
-    return Convergence.of(xr.Dataset({"point": (("chain", "draw", "index"), points)}), xr.DataArray(0.0)).mixed
-
-
 def _suspects(posterior: xr.Dataset) -> list[tuple[str, Floats]]:
     """The few scalars that may have the worst figures. ArviZ takes milliseconds for each, and there may be 10⁴."""
     found, scores = [], []

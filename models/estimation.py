@@ -19,6 +19,8 @@ from bayesobs.models.priors import declare_priors
 from bayesobs.models.sources import Declaration, Fixed
 from bayesobs.models.trials import estimation_trials
 
+# Responses locate a prior's peak precisely. On a coarser lattice it sticks to components, and chains mix slowly.
+_RESOLUTION = 0.075
 _ALWAYS = ("report_sd", "report_weber", "report_shift", "report_gain", "lapse", "outlier")
 PARAMETER_NAMES = (
     "mapping_scale",
@@ -82,6 +84,7 @@ class EstimationModel(Model):
                 mapping,
                 _rough_noise(table, mapping),
                 _information,
+                _RESOLUTION,
                 prior_by=prior_by,
                 prior_weights=parameters.get("prior_weights"),
                 prior_components=prior_components,

@@ -74,10 +74,15 @@ class Guide:
             components,
         )
 
+    @property
+    def slide(self) -> Any:
+        """Moving the log weights down by this, and tilting them by −shift / noise², exactly undoes the shift."""
+        return self.shift * (1.0 + self.blur / self.noise**2)
+
     def trend_of(self, log_weights: Any) -> tuple[Any, Any]:
         """The precision and tilt that would act as these log weights do, where the estimates lie."""
         slope = self.lines["slope"].to_numpy().clip(0.2, 1.0)
-        centre = self.place + self.lines["offset"].to_numpy() - self.shift
+        centre = self.place + self.lines["offset"].to_numpy() - self.slide
         variance = slope**2 * (1.0 + self.noise**2) + slope * self.noise**2 + self.blur
         z = (self.components - centre[:, None]) / variance[:, None] ** 0.5
         bell = pt.exp(-0.5 * z * z) * ((self.blur / (2.0 * math.pi * variance)) ** 0.5)[:, None]
@@ -116,5 +121,6 @@ class Guide:
         """The tilt that gives the responses' offset under this precision, and how surely."""
         stiffness = 1.0 + (self.noise**2 + self.blur) * precision
         pull = 2.0 * self.noise**2 / (stiffness + pt.sqrt(stiffness**2 + 0.25))
-        tilt = (self.lines["offset"].to_numpy() - self.shift) / pull + precision * self.place
+        unshifted = self.lines["offset"].to_numpy() / pull + precision * self.place
+        tilt = unshifted - self.shift / self.noise**2 - precision * self.slide
         return tilt, (pull / self.lines["offset_sd"].to_numpy()) ** 2

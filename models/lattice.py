@@ -17,7 +17,7 @@ from bayesobs.ops.jit import Floats
 
 EXTENT = ("prior_low", "prior_high", "prior_reach", "prior_margin")
 MAX_SIZE = 129
-_FEWEST, _MOST = 15, 41
+_FEWEST, _MOST = 16, 48
 _REACH = 3.2  # In SDs of the noise. Flat weights then pull the outermost stimulus in by under 1% of an SD.
 
 
@@ -47,20 +47,24 @@ class Lattice:
         levels: Grid,
         mapping: Mapping,
         noise_sd: float,
+        resolution: float,
         size: int | None = None,
         margin: float | None = None,
     ) -> Self:
-        """Lattices that reach well past each level's stimuli, as finely as noise of `noise_sd` can resolve."""
+        """Lattices that reach well past each level's stimuli, spaced at a share `resolution` of their range.
+
+        Noise of `noise_sd` blurs a narrow range, which then needs fewer components.
+        """
         order = np.argsort(level, kind="stable")
         parts = np.split(stimuli[order], np.cumsum(np.bincount(level))[:-1])
         ranges = [stimulus_range(part) if np.ptp(part) > 0 else (part[0], part[0]) for part in parts]
         width = float(np.diff(mapping(ranges)).max())
-        spacing = max(0.107 * width, 0.4 * noise_sd)
+        spacing = resolution * max(width, 3.7 * noise_sd)
         if margin is None:
             margin = _REACH * math.hypot(noise_sd, spacing)
         require("prior_margin", margin, 0.0)
         if size is None:
-            size = int(np.clip(2 * round(0.5 * (width + 2 * margin) / spacing) + 1, _FEWEST, _MOST))
+            size = int(np.clip(8 * round(((width + 2 * margin) / spacing + 1) / 8), _FEWEST, _MOST))  # Whole vectors.
         if not isinstance(size, Integral) or not 3 <= size <= MAX_SIZE:
             raise ValueError(f"prior_components must be a whole number from 3 to {MAX_SIZE}, not {size!r}.")
         return cls(levels, [LatticePrior(np.ones(size), span, margin) for span in ranges], mapping)

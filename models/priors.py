@@ -22,6 +22,7 @@ def declare_priors(
     mapping: Mapping,
     noise_sd: float,
     information: Callable[[Floats], Floats],
+    resolution: float,
     *,
     prior_by: Any = None,
     prior_weights: Any = None,
@@ -31,7 +32,7 @@ def declare_priors(
     """The lattices' extents and weights.
 
     `mapping` and `noise_sd` are rough guesses. `information` is what a trial tells of the prior's precision,
-    given the ratio of the noise's variance to the stimuli's.
+    given the ratio of the noise's variance to the stimuli's. `resolution` is as in `Lattice.covering`.
     """
     table = declarer.table
     if isinstance(prior_weights, LatticePrior):
@@ -44,7 +45,7 @@ def declare_priors(
         prior_components = prior_components or np.shape(prior_weights)[-1]
     values = np.concatenate([table[column].to_numpy() for column in stimuli])
     level = np.tile(levels.locate(table), len(stimuli))
-    lattice = Lattice.covering(values, level, levels, mapping, noise_sd, prior_components, prior_margin)
+    lattice = Lattice.covering(values, level, levels, mapping, noise_sd, resolution, prior_components, prior_margin)
     ratio = 12.0 * (noise_sd / lattice.widths()) ** 2
     return [*lattice.extent(), declare_weights(declarer, lattice, prior_weights, information(ratio))]
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -16,8 +17,10 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from bayesobs.models.components import require
-from bayesobs.models.convergence import MAX_DIVERGENT, Convergence, ConvergenceWarning, may_have_mixed
+from bayesobs.models.convergence import MAX_DIVERGENT, MIN_ESS, Convergence, ConvergenceWarning
 from bayesobs.models.density import POINT, Density
+
+type Settings = dict[str, Any]
 
 # Chains are checked only at these lengths, so that the result depends on the seed and not on timing.
 _CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 9000, 12_000, 18_000, 24_000)
@@ -26,6 +29,7 @@ _ENOUGH_DRAWS, _ENOUGH_GRADIENTS = 3000, 400_000
 OPTIONS = ("draws", "tune", "chains", "target_accept", "adaptation", "progressbar")
 _MAX_NUMBERS = 250_000_000
 _ACCEPTANCE = (0.85, 0.94, 0.98)
+_CRAWLING, _LONG_DEPTH = 0.04, 7  # Effective draws for each draw made; and the depth of the longest paths.
 # Learning correlations pays in small models. In larger ones, tuning is too short to learn them well.
 _LOW_RANK_SIZE = 100
 _STATS = {
@@ -61,7 +65,7 @@ def sample(
     adaptation: str | None = None,
     progressbar: bool = True,
 ) -> Trace:
-    """Unless `draws` or `target_accept` is given, chains run on until they mix, and again if they diverge.
+    """Unless `draws` is given, chains run on until they mix, and start again if they diverge or crawl.
 
     `derive` adds the variables that follow from the model's own, so that they are checked too.
     """
@@ -78,23 +82,39 @@ def sample(
             f"{_MAX_NUMBERS:,} numbers. Ask for fewer draws, or free fewer parameters."
         )
     seed = resolve_seed(seed)
-    rates = [target_accept] if target_accept else _ACCEPTANCE if draws is None else _ACCEPTANCE[:1]
+    adaptation = adaptation or ("low_rank" if density.size <= _LOW_RANK_SIZE else "diag")
+    first = {"tune": tune, "chains": chains, "seed": seed, "adaptation": adaptation, "mindepth": 0}
+    settings: Settings | None = first | _with_acceptance(target_accept or _ACCEPTANCE[0])
+    remedy = partial(_remedy, keep_acceptance=target_accept is not None) if draws is None else lambda *_: None
     started, trace = time.perf_counter(), None
-    for attempt, rate in enumerate(rates):
-        settings: dict[str, Any] = {"tune": tune, "chains": chains, "target_accept": rate, "seed": seed + attempt}
-        settings["adaptation"] = adaptation or ("low_rank" if density.size <= _LOW_RANK_SIZE else "diag")
-        # Deeper trees are rarely needed after tuning, and would make up most of its cost.
-        settings["maxdepth"] = 7 + (rate > 0.9) + (rate > 0.95)
+    while settings:
         with tqdm(desc="Sampling", unit=" draws", disable=not progressbar) as bar, threadpool_limits(1):
-            trace = _Run(density, derive, settings, lengths, bar).finish(attempt == len(rates) - 1, trace)
-        if trace.convergence.divergent < MAX_DIVERGENT or trace.notes["interrupted"]:
-            break
+            trace, settings = _Run(density, derive, settings, lengths, bar).finish(remedy, trace)
     assert trace is not None
     trace.notes.update(method="nuts", seed=seed, seconds=time.perf_counter() - started)
     if problems := trace.convergence.problems():
         what = "was interrupted before it converged" if trace.notes["interrupted"] else "did not converge"
         warnings.warn(f"The fit {what}: {'; '.join(problems)}.", ConvergenceWarning, stacklevel=4)
     return trace
+
+
+def _with_acceptance(rate: float) -> Settings:
+    # Deeper trees are rarely needed after tuning, and would make up most of its cost.
+    return {"target_accept": rate, "maxdepth": 7 + (rate > 0.9) + (rate > 0.95)}
+
+
+def _remedy(settings: Settings, rough: Convergence, stats: Any, keep_acceptance: bool) -> Settings | None:
+    """Settings to start again with, if these chains diverge or crawl and there are others to try."""
+    higher = [rate for rate in _ACCEPTANCE if rate > settings["target_accept"] and not keep_acceptance]
+    again, steps = settings | {"seed": settings["seed"] + 1}, float(stats["n_steps"].mean())
+    if rough.divergent >= MAX_DIVERGENT and higher:
+        return again | _with_acceptance(higher[0])
+    # NUTS turns back when most directions have. A slow one then diffuses, and gains as the square of a longer path.
+    crawling = rough.ess < min(_CRAWLING * stats["n_steps"].size, MIN_ESS / 3)
+    if crawling and not settings["mindepth"] and steps < 2 ** (_LONG_DEPTH - 0.5):
+        depth = min(round(math.log2(steps + 1)) + 2, _LONG_DEPTH)
+        return again | {"mindepth": depth, "tune": max(settings["tune"] // 2, 1)}
+    return None
 
 
 def resolve_seed(seed: Any) -> int:
@@ -108,7 +128,7 @@ def resolve_seed(seed: Any) -> int:
 class _Run:
     """One set of chains, running in the background."""
 
-    def __init__(self, density: Density, derive: Any, settings: dict[str, Any], lengths: list[int], bar: Any) -> None:
+    def __init__(self, density: Density, derive: Any, settings: Settings, lengths: list[int], bar: Any) -> None:
         self.density, self.settings, self.lengths, self.bar = density, settings, lengths, bar
         self.derive = derive
         self.whole: xr.DataTree | None = None
@@ -130,30 +150,31 @@ class _Run:
             **settings,
         )
 
-    def finish(self, last: bool, earlier: Trace | None) -> Trace:
-        """Run until the chains mix or, unless this is the `last` attempt, diverge."""
+    def finish(self, remedy: Callable[..., Settings | None], earlier: Trace | None) -> tuple[Trace, Settings | None]:
+        """Run until the chains mix, or until `remedy` has settings to start again with."""
         try:
             for length in self.lengths:
                 raw = self._kept(self._reach(length), length)
                 stats = raw["sample_stats"]
+                rough = Convergence.of(raw["posterior"].to_dataset(), stats["diverging"])
                 spent = length >= _ENOUGH_DRAWS and length * stats["n_steps"].mean() >= _ENOUGH_GRADIENTS
-                stop = spent or length == self.lengths[-1] or (not last and stats["diverging"].mean() >= MAX_DIVERGENT)
-                if stop or may_have_mixed(raw["posterior"][POINT].values):
+                stop = (again := remedy(self.settings, rough, stats)) or spent or length == self.lengths[-1]
+                if stop or rough.mixed:
                     trace = self._trace(raw, length)
                     if stop or trace.convergence.mixed:
                         break
-            return trace
+            return trace, again
         except KeyboardInterrupt:
             raw = self._so_far()
             made = np.isfinite(raw["posterior"][POINT].values[:, :, 0]).sum(axis=1)
             if made.max(initial=0) > 0:
                 kept = np.flatnonzero(made >= made.max() / 2)
                 length = int(made[kept].min())
-                return self._trace(self._kept(raw.isel(chain=kept), length), length, interrupted=True)
+                return self._trace(self._kept(raw.isel(chain=kept), length), length, interrupted=True), None
             if earlier is None:
                 raise
             earlier.notes["interrupted"] = True
-            return earlier
+            return earlier, None
         finally:
             if self.whole is None:
                 self.sampler.cancel()

@@ -126,7 +126,7 @@ class SmoothPrior:
         )
         z = (axes * along.reshape((own.size, 1, -1))).sum(axis=2)
         # Responses show where the waves lie after the report shift, so they are sampled there.
-        shift = pt.zeros(own.size)[owner].inc(guide.shift) / np.bincount(owner, minlength=own.size).clip(1)
+        shift = pt.zeros(own.size)[owner].inc(guide.slide) / np.bincount(owner, minlength=own.size).clip(1)
         z = slid(z, shift / math.sqrt(12.0), places)
         return (z[:, :, None] * waves).sum(axis=1)
 
