@@ -4,6 +4,7 @@ from functools import partial
 
 import kept_fits
 import numpy as np
+import pymc as pm
 
 import bayesobs as bo
 from bayesobs.models.fitted import Fitted
@@ -40,11 +41,13 @@ def confusion(arguments, subjects=12):
             kept_fits.rank({o: fit(f"{label} {o}", simulated, arguments, observer=o) for o in OBSERVERS})
 
 
-def speed(arguments):
+def speed(arguments, label=SPEED, **options):
     speeds = np.geomspace(0.5, 12, 25)
     for subject, trials in bo.read_trials(arguments.data / f"{SPEED}.csv").groupby("subject"):
+        if arguments.only and str(subject) not in arguments.only:
+            continue
         # The gratings were shown together, so only their contrasts set them apart.
-        result = fit(f"{SPEED} {subject}", trials, arguments, observer="full", noise_ratio=1)
+        result = fit(f"{label} {subject}", trials, arguments, observer="full", noise_ratio=1, **options)
         log_prior = np.log(prior_density(Fitted(result).thinned(400), speeds).values.reshape(-1, len(speeds)))
         line = np.polynomial.Polynomial.fit(np.log(speeds), middle := np.median(log_prior, axis=0), 1)
         powers = np.polyfit(np.log(speeds), log_prior.T, 1)[0]
@@ -54,5 +57,11 @@ def speed(arguments):
         print(f"  Weber fraction by contrast {weber.round(2).to_dict()}, dropped {result.attrs['dropped']}")
 
 
+def speed_ordered(arguments):
+    """Assuming that noise does not rise with contrast."""
+    falling = pm.TruncatedNormal.dist(0.0, 0.5, upper=0.0)
+    speed(arguments, "ordered", noise_sd=bo.Param("1 + log(contrast)", effects=falling))
+
+
 if __name__ == "__main__":
-    kept_fits.main(__doc__, ranking, confusion, speed)
+    kept_fits.main(__doc__, ranking, confusion, speed, speed_ordered)
