@@ -140,7 +140,7 @@ def draw(variables: list[Any], count: int, seed: int) -> list[Floats]:
     roots = {v for v in random if random.isdisjoint(ancestors(v.owner.inputs))}
     # PyTensor cannot batch every distribution whose parameters are random.
     batch = min(count, 50) if all(isinstance(v.owner.op, NormalRV) for v in random - roots) else 1
-    wider = vectorize_graph(variables, {v: change_dist_size(v, (batch,), expand=True) for v in roots if batch > 1})
+    wider: Any = vectorize_graph(variables, {v: change_dist_size(v, (batch,), expand=True) for v in roots if batch > 1})
     batched = [new if new.ndim > v.ndim else pt.stack([new] * batch) for new, v in zip(wider, variables, strict=True)]
     sample = pm.compile([], batched, mode=INTERPRETED, random_seed=seed)
     return [np.concatenate(parts)[:count] for parts in zip(*(sample() for _ in range(0, count, batch)), strict=True)]
