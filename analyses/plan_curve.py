@@ -124,8 +124,7 @@ def _curve(versions: Sequence[Design], target: Target, sizes: Any, sampled: Any)
 def _obstacle(design: Design, target: Target, information: Information, shares: Any) -> str:
     counts = MOST_TRIALS * shares
     limit = information.log_precision(counts)
-    if information.log_precision(counts / 10) - limit > 0.8 * information.powers.mean() * math.log(10):
-        return "Nothing is confounded with it: it improves as fast as more trials allow."
+    improving = information.log_precision(counts / 10) - limit > 0.8 * information.powers.mean() * math.log(10)
     names = np.repeat(list(design.density.shapes), list(map(math.prod, design.density.shapes.values())))
     names = np.array(["prior_weights" if n.startswith("prior_") else n.removesuffix("_raw") for n in names])
     own = {"prior_weights" if p.variable.startswith(("prior_", ERROR)) else p.variable for p in target.parts}
@@ -141,6 +140,8 @@ def _obstacle(design: Design, target: Target, information: Information, shares: 
             f"It trades off against {', '.join(others[:enough])}: knowing {'that' if enough == 1 else 'those'} "
             f"would make it {math.exp(gain(others[:enough])):.2g} times smaller."
         )
+    if improving:
+        return "Nothing is confounded with it: it improves as fast as more trials allow."
     if information.log_precision(0 * counts) - limit < _CLEAR_GAIN:
         return "The responses in this design hardly depend on it, so it stays at its hyperprior."
     return "A part of it hardly affects the responses to these stimuli, whatever else is known."

@@ -37,6 +37,8 @@ PLAIN, BEFORE_JUMP, AFTER_JUMP, CORNER = range(4)
 MAX_NODES = 60_000
 MAX_DEPTH = 128  # Of panel edges waiting their turn.
 _MAX_ORDER = 28
+# A sampler's first steps can propose an observer so absurd that rounding makes every panel rough.
+_MOST_ROUGH_PANELS = 1500
 _ABSCISSAE, _WEIGHTS = np.zeros((2, _MAX_ORDER + 1, _MAX_ORDER))
 for _n in range(1, _MAX_ORDER + 1):
     _x, _w = np.polynomial.legendre.leggauss(_n)
@@ -240,13 +242,13 @@ def trace(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, curve: C
     edges[0] is the current panel's left edge. The rest is a stack of edges still to be reached.
     """
     quantum = 2.0 ** math.floor(math.log2(0.5 * curve.sd))
-    left, top, count, order = edges[0], 1, 0, 0.0
+    left, top, count, order, rough = edges[0], 1, 0, 0.0, 0
     _visit(left, g, row, cell, curve, quantum * np.floor(curve.start / quantum), curve.start)
     _visit(edges[1], g, row, cell, curve, quantum * np.ceil(curve.end / quantum), curve.end)
     for _ in range(len(nodes)):
         if top == 0:
             return count
-        if count + _MAX_ORDER > len(nodes) or top + 4 > len(edges):
+        if count + _MAX_ORDER > len(nodes) or top + 4 > len(edges) or rough > _MOST_ROUGH_PANELS:
             break
         right = edges[top]
         width, floor = right.x - left.x, cell.mapping.floor
@@ -271,7 +273,7 @@ def trace(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, curve: C
             panel = nodes[count : count + (2 if negligible else math.ceil(order))]
             steepest, error = _fill_panel(panel, left, right, grading, g, row, cell, curve)
             smooth = error * min(1.0, 0.03 + width / curve.sd) < 1e-3 / cell.refinement**4
-            order = _order(cell, curve, stretched, steepest)
+            order, rough = _order(cell, curve, stretched, steepest), rough + (not smooth)
             if negligible or (smooth and order < 1.06 * len(panel)):
                 edges[0], top, count, order = right, top - 1, count + len(panel), 0.0
                 continue

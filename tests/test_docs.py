@@ -37,7 +37,7 @@ def users_folder(tmp_path, monkeypatch):
     trials = bo.example_trials(repeats=2)
     trials.to_csv("data/one.csv", index=False)
     trials.rename(columns={"stimulus": "duration"}).assign(id=1).to_csv("timing.csv", index=False)
-    for name, value in {"draws": 60, "tune": 30, "chains": 2}.items():
+    for name, value in {"draws": 50, "tune": 15, "chains": 2}.items():
         monkeypatch.setitem(sampling.sample.__kwdefaults__, name, value)
     monkeypatch.setattr(pm, "sample", partial(pm.sample, draws=40, tune=40, nuts_sampler="pymc", cores=1))
     with ThreadPoolExecutor(1) as executor, pytensor.config.change_flags(mode=INTERPRETED):

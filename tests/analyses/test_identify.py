@@ -28,12 +28,12 @@ def test_a_saved_result_has_the_reference_beside_the_draws(tmp_path):
 def test_the_report_says_what_cannot_be_measured():
     report = bo.design_report(little_known())
     table = report.parameters
-    assert table.loc["report_sd", "verdict"] == "unmeasured"
+    assert table.loc["loss_sd", "verdict"] == "unmeasured"
     assert table.loc["report_weber", "narrowing"] > 0.6
     assert table.loc["noise_sd", "bias"] == table.loc["noise_sd", "median"] - 0.22
     pair = report.trade_offs.query("one == 'noise_sd' and other == 'report_weber'")
     assert pair["correlation"].item() < -0.4
-    assert "report_sd" in repr(report).partition("Cannot measure")[2].partition("\n")[0]
+    assert "loss_sd" in repr(report).partition("Cannot measure")[2].partition("\n")[0]
     assert (report.errors["median"] < report.errors["without_data"] / 2).all()
     short = report.predictions.query("condition == 'short'")
     assert short["reference_mean"].values == pytest.approx(OBSERVER.response_moments(SHORT)[0])

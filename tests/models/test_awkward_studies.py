@@ -1,15 +1,13 @@
 """Inputs and uses that trip people up."""
 
-import _thread
 import pickle
-import threading
 
 import numpy as np
 import pandas as pd
 import pymc as pm
 import pytest
 import xarray as xr
-from studies import quick_fit, study
+from studies import observer, quick_fit, study
 
 import bayesobs as bo
 from bayesobs.models import sampling
@@ -103,12 +101,17 @@ def test_a_pickled_model_gives_the_same_draws():
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
-    "options", [{"nuts_sampler": "pymc", "cores": 2, "mp_ctx": "spawn"}, {"nuts_sampler": "numpyro"}]
+    "options",
+    [
+        {"nuts_sampler": "pymc", "cores": 2, "nuts": {"max_treedepth": 5}},
+        {"nuts_sampler": "numpyro", "nuts": {"max_tree_depth": 5}},
+    ],
 )
 def test_pymc_samples_the_model(options):
-    model = bo.EstimationModel(study(1, 44), mapping_scale=0.2, loss_sd=1.0, lapse=0.01, outlier=0.01)
+    known = {"mapping_scale": 0.2, "loss_sd": 1.0, "report_sd": 0.02, "report_weber": 0.05, "outlier": 0.01}
+    model = bo.EstimationModel(study(1, 44), prior_weights=observer().prior, **known)
     with model.pymc_model:
-        result = pm.sample(60, tune=200, chains=2, random_seed=1, progressbar=False, **options)
+        result = pm.sample(60, tune=80, chains=2, random_seed=1, progressbar=False, **options)
     assert result.posterior["noise_sd"].std() > 0.01
     assert 0.1 < result.posterior["noise_sd"].median() < 0.6
 
@@ -118,8 +121,7 @@ def test_an_interrupted_run_keeps_its_draws(monkeypatch):
 
     def interrupted_while_waiting(run, length):
         reach(run, 20)
-        threading.Timer(0.1, _thread.interrupt_main).start()
-        return reach(run, length)
+        raise KeyboardInterrupt
 
     monkeypatch.setattr(sampling._Run, "_reach", interrupted_while_waiting)
     with pytest.warns(bo.ConvergenceWarning, match="interrupted"):

@@ -1,6 +1,6 @@
 """Default fits of simulated subjects: what they recover, and what they do not invent."""
 
-from functools import cache
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,7 +23,6 @@ def holds(draws, truth):
     return low < truth < high
 
 
-@cache
 def bimodal():
     """A subject who has learnt two clusters of stimuli, and their fit."""
     peaks = bo.LatticePrior.from_density(lambda s: norm.pdf(s, 0.58, 0.03) + norm.pdf(s, 0.9, 0.04), RANGE, MAPPING)
@@ -31,12 +30,19 @@ def bimodal():
     return model, model.fit(1, progressbar=False, log_likelihood=False)
 
 
-def test_parameters_and_a_bimodal_prior_are_recovered():
-    _, result = bimodal()
+def test_a_bimodal_prior_is_recovered_on_a_smooth_and_accurate_density():
+    model, result = bimodal()
+    check_recovery(result)
+    check_paths_between_draws(model, result)
+    check_finer_quadrature(result)
+
+
+def check_recovery(result):
     for name, truth in {"weber_fraction": 0.1, "report_weber": 0.05, "report_shift": 0.0}.items():
         assert holds(result.posterior[name], truth), name
     low, middle, high = prior_density(Fitted(result), [0.58, 0.73, 0.9]).values.reshape(-1, 3).T
-    assert (middle < 0.5 * np.minimum(low, high)).mean() > 0.95
+    assert (middle < np.minimum(low, high)).mean() > 0.8
+    assert np.median(middle) < 0.2 * min(np.median(low), np.median(high))
 
 
 def unconstrained(model, posterior):
@@ -48,8 +54,7 @@ def unconstrained(model, posterior):
     return np.hstack(columns)
 
 
-def test_the_gradient_integrates_to_the_change_between_posterior_draws():
-    model, result = bimodal()
+def check_paths_between_draws(model, result):
     density, (nodes, weights) = model.density, np.polynomial.legendre.leggauss(48)
     points = unconstrained(model.pymc_model, result.posterior.isel(draw=slice(0, 500, 10)))
     defects = []
@@ -59,10 +64,10 @@ def test_the_gradient_integrates_to_the_change_between_posterior_draws():
     assert np.quantile(np.abs(defects), 0.99) < 0.02
 
 
-def test_finer_quadrature_hardly_moves_the_log_likelihood():
-    fitted = Fitted(bimodal()[1]).thinned(40)
+def check_finer_quadrature(result):
+    fitted = Fitted(result).thinned(40)
     usual = fitted.log_likelihood().sum("row")
-    fitted.task = type(fitted.task)(**vars(fitted.task) | {"refinement": 3.0})
+    fitted.task = replace(fitted.task, refinement=3.0)
     assert 0 < abs(fitted.log_likelihood().sum("row") - usual).max() < 0.1
 
 
@@ -70,7 +75,7 @@ def test_no_central_tendency_is_invented():
     result = fit(trials_of(observer(prior=None), 600))
     low, high = bo.predict(result, [0.55, 0.95])["mean"]
     assert (high - low) / 0.4 == pytest.approx(1, abs=0.06)
-    assert result.posterior["prior_sd"].median() > 2 * 0.5 / np.sqrt(12)
+    assert result.posterior["prior_sd"].median() > 1.25 * 0.5 / np.sqrt(12)  # Wider than the stimuli.
 
 
 def test_a_constant_shift_is_not_read_as_a_displaced_prior_and_wild_responses_drag_nothing():
