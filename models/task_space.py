@@ -69,7 +69,7 @@ def prior_moments(fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
 
 
 def prior_density(fitted: "Fitted", stimuli: Any = None, group: bool = False, **labels: Any) -> xr.DataArray:
-    """The prior's density in task space, for every draw. By default, somewhat past the stimulus range."""
+    """The prior's density over positive stimuli, for every draw. By default, somewhat past the stimulus range."""
     if "prior_weights" not in fitted.sources:
         raise ValueError("This model has no lattice prior.")
     low, high = fitted.stimulus_range
@@ -79,7 +79,8 @@ def prior_density(fitted: "Fitted", stimuli: Any = None, group: bool = False, **
     stimuli = np.atleast_1d(np.asarray(stimuli, dtype=float))
     if stimuli.ndim > 1 or not (np.isfinite(stimuli) & (stimuli > 0)).all():
         raise ValueError("stimuli must be a list of positive, finite numbers.")
-    density = map_priors(
-        fitted, lambda rows: np.exp(prior.log_density(rows, (low, high), stimuli)), "stimulus", group, **labels
-    )
-    return density.assign_coords(stimulus=stimuli)
+
+    def density(rows: Floats) -> Floats:
+        return np.exp(prior.log_density(rows, (low, high), stimuli) - prior.log_positive_mass(rows, (low, high)))
+
+    return map_priors(fitted, density, "stimulus", group, **labels).assign_coords(stimulus=stimuli)

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from bayesobs.ops.elementary import INV_SQRT_2PI, exp, larger, log
 from bayesobs.ops.jit import Floats, kernel
@@ -58,6 +59,13 @@ def log_density(rows: Floats, span: tuple[float, float], stimuli: Floats) -> Flo
     first, spacing, _ = _lattices(rows, span)
     t, slope = _mapped(rows, span, stimuli, inverse=False)
     return _log_lattice(rows[:, WEIGHTS:].copy(), (t - first) / spacing) + np.log(slope / spacing)
+
+
+def log_positive_mass(rows: Floats, span: tuple[float, float]) -> Floats:
+    """The log of each prior's share above f(0), as a column. The rest is an atom at a stimulus of 0."""
+    first, spacing, floor = _lattices(rows, span)
+    above = special.log_ndtr(np.arange(rows.shape[1] - WEIGHTS) - (floor - first) / spacing)
+    return special.logsumexp(special.log_softmax(rows[:, WEIGHTS:], axis=1) + above, axis=1, keepdims=True)
 
 
 def support_nodes(rows: Floats, span: tuple[float, float]) -> tuple[Floats, Floats, Floats]:

@@ -272,6 +272,8 @@ def trace(nodes: Nodes, edges: Nodes, g: Gain, row: Floats, cell: Cell, curve: C
         if order <= _MAX_ORDER or negligible:
             panel = nodes[count : count + (2 if negligible else math.ceil(order))]
             steepest, error = _fill_panel(panel, left, right, grading, g, row, cell, curve)
+            if math.isnan(error):
+                break
             smooth = error * min(1.0, 0.03 + width / curve.sd) < 1e-3 / cell.refinement**4
             order, rough = _order(cell, curve, stretched, steepest), rough + (not smooth)
             if negligible or (smooth and order < 1.06 * len(panel)):

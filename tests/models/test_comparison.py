@@ -8,6 +8,7 @@ from scipy.stats import norm
 
 import bayesobs as bo
 from bayesobs.models.fitted import Fitted
+from bayesobs.models.task_space import prior_density
 
 LISTENER = bo.TwoToneObserver(0.2, 0.05, (7.0, 0.3), (7.0, 0.33), lapse=0.02)
 
@@ -89,6 +90,13 @@ def test_the_full_observer_takes_each_intervals_noise_from_its_own_contrast():
         assert [observer.first_sd, observer.second_sd] == noise.sel(contrast=[first, second]).values.tolist()
         p_first = observer.p_first(rows["first"], rows["second"])
         np.testing.assert_allclose(found[rows.index], np.abs(rows["choice"] - p_first), atol=1e-6)
+
+
+def test_a_prior_whose_lattice_reaches_below_zero_is_normalised_over_positive_stimuli():
+    model = bo.ComparisonModel(tones(), observer="full", log_scale=False, prior_margin=3.0)
+    stimuli = np.linspace(1e-6, 3e4, 3001)
+    density = prior_density(Fitted(model.sample_prior(5, seed=1)), stimuli)
+    np.testing.assert_allclose(np.trapezoid(density, stimuli), 1, atol=0.01)
 
 
 def test_a_first_tone_that_never_varies():
