@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from bayesobs.models.design_control import CONTROL
 from bayesobs.models.guide import Guide
 from bayesobs.models.smooth_prior import NAME, SmoothPrior
 from bayesobs.models.sources import Declaration
@@ -17,6 +18,8 @@ def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[
     prior = declared.get(NAME)
     if not isinstance(prior, SmoothPrior) or "report_shift" not in declared or "response" not in table:
         return declared
+    if CONTROL in declared:  # Those trials show neither the prior nor the sensory noise.
+        table = table[table[CONTROL] == 0]
     sources = {name: declaration.source for name, declaration in declared.items()}
     others = {name: declaration for name, declaration in declared.items() if name != NAME}
     others |= about_total(declared, table, prior.lattice.mapping, prior.source.grid.locate(table))

@@ -54,13 +54,13 @@ class _Total:
         unit = float(self.mapping.weber_unit()) if noise.kind.name == "weber_fraction" else 1.0
         slope = self.mapping.slope(stimulus)
         logs = np.log([slope * stimulus, slope, unit * lines["slope"].clip(0.2, 1.0)] / lines["scatter"].to_numpy())
-        return [(np.bincount(owner, log[group]) / noise.counts).reshape(noise.terms.grid.shape) for log in logs]
+        return [(np.bincount(owner, log[group]) / np.bincount(owner)).reshape(noise.terms.grid.shape) for log in logs]
 
     @cached_property
     def bound(self) -> dict[str, Bound]:
         """Independent normals are their differences and, independently of those, their precision-weighted mean."""
         grid, loadings = self.parts[0].terms.grid, self._loadings()
-        counts, dims = self.parts[0].counts.reshape(grid.shape), dims_of(grid)
+        counts, dims = np.bincount(grid.locate(self.table)).reshape(grid.shape), dims_of(grid)
         means, sds, usual = zip(*(part.log_normal() for part in self.parts), strict=True)
         logs, variance = [means[0] + pt.zeros(grid.shape)], sds[0] ** 2
 

@@ -103,6 +103,17 @@ def test_a_control_shows_the_report_alone():
     assert z.quantile([0.1587, 0.5, 0.8413]).tolist() == pytest.approx([-1, 0, 1], abs=0.05)
 
 
+def test_the_model_of_a_designs_trials_finds_the_reference_with_a_control():
+    conditions = {
+        "short": bo.Condition(OBSERVER, SHORT, 3000),
+        "copy": bo.Condition(OBSERVER, SHORT, 3000, control=True),
+    }
+    design = bo.Design(conditions)
+    mode = design.model(design.simulate(1)).fit_map().posterior
+    assert mode["report_weber"].item() == pytest.approx(0.07, rel=0.1)
+    assert mode["noise_sd"].item() == pytest.approx(0.22, rel=0.15)
+
+
 def test_many_jittered_stimuli_are_binned_without_loss():
     stimuli = np.sort(np.random.default_rng(0).uniform(0.5, 0.85, 1000))
     assert len(representative_stimuli(OBSERVER, stimuli, np.full(1000, 1e-3))[0]) < 30
