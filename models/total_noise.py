@@ -60,7 +60,7 @@ class _Total:
     def bound(self) -> dict[str, Bound]:
         """Independent normals are their differences and, independently of those, their precision-weighted mean."""
         grid, loadings = self.parts[0].terms.grid, self._loadings()
-        counts, dims = np.bincount(grid.locate(self.table)).reshape(grid.shape), dims_of(grid)
+        counts, dims = np.bincount(grid.locate(self.table)).astype(float).reshape(grid.shape), dims_of(grid)
         means, sds, usual = zip(*(part.log_normal() for part in self.parts), strict=True)
         logs, variance = [means[0] + pt.zeros(grid.shape)], sds[0] ** 2
 
