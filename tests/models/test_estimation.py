@@ -55,8 +55,8 @@ def unconstrained(model, posterior):
 
 
 def check_paths_between_draws(model, result):
-    density, (nodes, weights) = model.density, np.polynomial.legendre.leggauss(48)
-    points = unconstrained(model.pymc_model, result.posterior.isel(draw=slice(0, 500, 10)))
+    density, (nodes, weights) = model.density, np.polynomial.legendre.leggauss(200)
+    points = unconstrained(model.pymc_model, result.posterior.isel(draw=slice(0, 500, 5)))
     defects = []
     for start, end in zip(*np.split(points, 2), strict=True):
         slopes = [density(start + (end - start) * (1 + node) / 2)[1] @ (end - start) for node in nodes]
