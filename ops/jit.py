@@ -12,12 +12,14 @@ import numba.extending
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesobs.ops.linking import InnerCompiler
+
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.int64]
 
 # Reordering sums is what lets loops vectorise; NaN and infinity keep their meaning.
 _OPTIONS: dict[str, Any] = {"fastmath": {"contract", "reassoc", "nsz", "arcp"}, "error_model": "numpy"}
-_INNER: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+_INNER = {"pipeline_class": InnerCompiler, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 _njit: Any = numba.njit  # Its annotations list only some of its options.
 
 
