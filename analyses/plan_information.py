@@ -13,7 +13,6 @@ import pandas as pd
 from scipy import special
 
 from bayesobs.analyses.plan_target import ERROR, Target
-from bayesobs.analyses.quick_draws import curvature
 from bayesobs.models import results
 from bayesobs.models.design import Design
 from bayesobs.models.design_condition import Condition, response_window
@@ -65,7 +64,7 @@ class Information:
             else:
                 jacobian = slopes(part.select(draws[part.variable]).values)
             forms.append(jacobian @ jacobian.mT)
-        root = curvature(design.with_trials(1e-9).density, middle, least=0.2)
+        root = design.with_trials(1e-9).density.covariance_root(middle, least=0.2)
         powers = np.array([1.0 if part.variable == ERROR else 0.5 for part in target.parts])
         return cls(np.linalg.inv(root @ root.T), per_trial, np.stack(forms, axis=1), powers)
 

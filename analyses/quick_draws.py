@@ -25,18 +25,10 @@ def climb(density: Density, gradients: int, tolerance: float = 1e-6) -> Floats:
     return found
 
 
-def curvature(density: Density, point: Floats, least: float = 0.5) -> Floats:
-    """R such that R Rᵀ is the inverse of −∇² log density, with at `least` this share of the hyperprior's."""
-    scale, gradient = density.spread[1], density(point)[1]
-    rows = np.array([gradient - density(point + step)[1] for step in np.diag(1e-4 * scale)]) * scale / 1e-4
-    values, vectors = np.linalg.eigh((rows + rows.T) / 2)
-    return scale[:, None] * vectors / np.sqrt(np.maximum(values, least))
-
-
 def quick_draws(density: Density, rng: np.random.Generator, effort: float = 1.0) -> Floats:
     """Points, one in each row. `effort` multiplies the length of the run."""
     centre = climb(density, round(_MODE_GRADIENTS * effort))
-    root = curvature(density, centre)
+    root = density.covariance_root(centre)
     for _ in range(_ROUNDS):
         centre, root = _refit(density, centre, root, rng)
 

@@ -16,6 +16,7 @@ from bayesobs.models.comparison_noise import (
     NOISE,
     declare_for_both,
     declare_noise,
+    for_full_observer,
     interval_conditions,
     rough_noise,
     typical_difference,
@@ -238,7 +239,7 @@ def _full(
     declared = [declarer(name, specs.get(name)) for name in MAPPING]
     mapping = typical_mapping(declarer, span, declared)
     internal = mapping(pairs).T
-    declarer = replace(declarer, units={**declarer.units, "difference": typical_difference(*internal)})
+    declarer = for_full_observer(declarer, *internal)
     declared += declare_noise(declarer, given, weber_unit=float(mapping.weber_unit()))
     if "likelihood_sd" in given:
         by = interval_conditions(table) or ["interval"]

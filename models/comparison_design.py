@@ -15,6 +15,7 @@ from bayesobs.models.comparison_noise import (
     both_intervals,
     declare_for_both,
     declare_noise,
+    for_full_observer,
     interval_conditions,
     typical_difference,
 )
@@ -162,8 +163,7 @@ def _full(
     free = _FREE | ({"mapping_exponent"} if hyperpriors else set())
     declared = [declarer(*pair) for pair in assumptions.specs(cells, references, free, hyperpriors).items()]
     mapping = typical_mapping(declarer, span, declared)
-    difference = typical_difference(*mapping(table[list(INTERVALS)].to_numpy()).T)
-    declarer = replace(declarer, units={**declarer.units, "difference": difference})
+    declarer = for_full_observer(declarer, *mapping(table[list(INTERVALS)].to_numpy()).T)
     more, reference = _noise_and_response(declarer, each, table, assumptions, hyperpriors, float(mapping.weber_unit()))
     priors = {name: observer.prior for name, observer in observers.items()}
     declared += more + assumptions.declare_priors(declarer, priors, mapping, hyperpriors)

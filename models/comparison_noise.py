@@ -96,6 +96,13 @@ def typical_difference(first: Floats, second: Floats) -> float:
     return float(np.median(differences[differences > 0]))
 
 
+def for_full_observer(declarer: Declarer, first: Floats, second: Floats) -> Declarer:
+    """With the default hyperpriors that suit choices between these stimuli, in internal space."""
+    units = {**declarer.units, "difference": typical_difference(first, second)}
+    # Choices reveal a prior through a difference of two pulls, so experiments use steep ones, such as that over speeds.
+    return replace(declarer, units=units, steepness=3.0)
+
+
 def rough_noise(table: pd.DataFrame, first: Floats, second: Floats) -> float:
     """A generous guess at the noisier subjects' SD, from their accuracy."""
     correct = np.where(first == second, 0.5, (second > first) == (table["choice"] == 1))

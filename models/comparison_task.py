@@ -14,6 +14,7 @@ from bayesobs.models.columns import group_codes, numbers
 from bayesobs.models.comparison_observers import ComparisonObserver, MemoryObserver
 from bayesobs.models.components import Mapping
 from bayesobs.models.lattice import EXTENT
+from bayesobs.models.sources import Declaration
 from bayesobs.models.task import Column
 from bayesobs.models.task_space import lattice_prior, noise_measures, prior_moments
 from bayesobs.models.two_tone import TwoToneObserver
@@ -45,6 +46,7 @@ class ComparisonTask:
 
     stimuli: ClassVar[tuple[str, ...]] = INTERVALS
     outcome: ClassVar[str] = "choice"
+    has_rival_modes: ClassVar[bool] = False
     kernel: ClassVar[Any]
 
     stimulus_range: tuple[float, float]
@@ -61,6 +63,9 @@ class ComparisonTask:
 
     def rows(self, gathered: Any, *inputs: Any) -> Any:
         raise NotImplementedError
+
+    def guided(self, declared: Table[str, Declaration], table: pd.DataFrame) -> Table[str, Declaration]:
+        return declared
 
     def inputs(self, table: pd.DataFrame, cell: Ints, n_cells: int) -> tuple[Any, ...]:
         answered = _answered(table)
@@ -171,7 +176,7 @@ class FullTask(ComparisonTask):
 
     name: ClassVar[str] = "full_comparison"
     kernel: ClassVar[Any] = choice.choice_logp
-    has_false_modes: ClassVar[bool] = True
+    has_rival_modes: ClassVar[bool] = True
     """Reversing both the prior's slope and which interval is noisier gives the same biases, if not thresholds."""
 
     refinement: float = 1.0

@@ -56,6 +56,8 @@ class Declarer:
     table: pd.DataFrame
     units: Mapping[str, float]
     pooling: str = "partial"
+    steepness: float = 1.0
+    """A factor on the SD of a smooth prior's tilt."""
 
     def __post_init__(self) -> None:
         if self.pooling not in POOLINGS:

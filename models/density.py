@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,30 +14,24 @@ import pytensor
 import pytensor.tensor as pt
 import xarray as xr
 from nutpie.compile_pymc import CompiledPyMCModel
-from pymc.distributions.shape_utils import change_dist_size
-from pytensor.graph import ancestors, graph_replace, vectorize_graph
-from pytensor.tensor.random.basic import NormalRV
+from pytensor.graph import graph_replace, vectorize_graph
 from scipy import optimize
 
-from bayesobs.models.hyperpriors import is_distribution
+from bayesobs.models.random_draws import INTERPRETED, draw
 from bayesobs.ops import tape
-from bayesobs.ops.jit import Floats
-from bayesobs.ops.recording import Tape, Unrecordable, record
+from bayesobs.ops.jit import Floats, Ints
+from bayesobs.ops.recording import Unrecordable, record
+
+type Start = Callable[[np.random.Generator], Floats]
 
 POINT = "point"
-_SEARCHES, _RIVAL_MODE = 20, 6.0  # A mode that is lower than the best by more nats than this is left out.
-# Graphs that run a few times are not worth compiling, or even rewriting.
-INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="merge")
 
 
 class Density:
-    """Its log density and gradient, start points, mode, and the named variables at any point.
+    """Its log density and gradient, start points, mode, and the named variables at any point."""
 
-    With `search`, chains start only at the best of many local modes.
-    """
-
-    def __init__(self, model: pm.Model, search: bool = False) -> None:
-        self.model, self.search = model, search
+    def __init__(self, model: pm.Model) -> None:
+        self.model = model
         unconstrained = [_unconstrained(model, variable) for variable in model.free_RVs]
         drawn = draw(unconstrained, 400, seed=0)
         self.shapes = {v.name: values.shape[1:] for v, values in zip(model.free_RVs, drawn, strict=True)}
@@ -57,15 +52,18 @@ class Density:
         """A nutpie model with the one variable POINT."""
         logp = self.model.logp()
         try:
-            compiled = _played(
-                record(logp, dict(zip(self.model.value_vars, self.shapes.values(), strict=True))), self.size
-            )
+            recorded = record(logp, dict(zip(self.model.value_vars, self.shapes.values(), strict=True)))
         except Unrecordable:  # An unusual hyperprior. PyTensor compiles anything, if slowly.
             with pm.Model(model=None) as flat:
                 point = pm.Flat(POINT, shape=(self.size,))
                 pm.Potential("logp", graph_replace(logp, self._values(point), strict=False))
-            compiled = nutpie.compile_pymc_model(flat, var_names=[])
-        return replace(compiled, initial_point_func=lambda seed: self.start(np.random.default_rng(seed)))
+            return replace(nutpie.compile_pymc_model(flat, var_names=[]), initial_point_func=_seeded(self.start))
+        return nutpie_model(tape.log_density, tape.copy_point, *recorded, self.start, self.size, self.size)
+
+    @cached_property
+    def sampled(self) -> Any:
+        """The nutpie model that chains run on."""
+        return self.compiled
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient. Where either is not finite, the density is −∞."""
@@ -81,26 +79,23 @@ class Density:
         low, middle, high = np.quantile(self.hyperprior_draws, [0.16, 0.5, 0.84], axis=0)
         return middle, (high - low) / 2
 
-    def _near(self, point: Floats, rng: np.random.Generator, sds: float) -> Floats:
+    def near(self, point: Floats, rng: np.random.Generator, sds: float) -> Floats:
         return point + sds * self.spread[1] * rng.standard_normal(self.size)
 
     @cached_property
     def centres(self) -> list[Floats]:
-        """Where to start, best first: the middle of the hyperpriors or, after a search, the modes that may matter.
-
-        The hyperpriors' tails hold false modes, such as all trials lapsing.
-        """
-        if not self.search:
-            return [self.spread[0]]
-        rng = np.random.default_rng(0)
-        found = [self.climb(self._near(self.spread[0], rng, 0.6), 120, 1e-6) for _ in range(_SEARCHES)]
-        heights = np.array([self(point)[0] for point in found])
-        return [found[i] for i in np.argsort(-heights) if heights[i] >= heights.max() - _RIVAL_MODE]
+        """Where to start: the middle of the hyperpriors. Their tails hold false modes, such as all trials lapsing."""
+        return [self.spread[0]]
 
     def start(self, rng: np.random.Generator) -> Floats:
-        if not self.search:
-            return self._near(self.centres[0], rng, 0.3)
-        return self._near(self.centres[rng.integers(len(self.centres))], rng, 0.03)
+        return self.near(self.centres[0], rng, 0.3)
+
+    def covariance_root(self, point: Floats, least: float = 0.5) -> Floats:
+        """R such that R Rᵀ is the inverse of −∇² log density, with at `least` this share of the hyperprior's."""
+        scale, gradient = self.spread[1], self(point)[1]
+        rows = np.array([gradient - self(point + step)[1] for step in np.diag(1e-4 * scale)]) * scale / 1e-4
+        values, vectors = np.linalg.eigh((rows + rows.T) / 2)
+        return scale[:, None] * vectors / np.sqrt(np.maximum(values, least)) @ vectors.T
 
     def climb(self, start: Floats, gradients: int, tolerance: float) -> Floats:
         """A point uphill, and near a mode if there are enough gradients."""
@@ -134,18 +129,6 @@ class Density:
         return labelled(self.model, {n: v.reshape(*points.shape[:2], *v.shape[1:]) for n, v in values.items()})
 
 
-def draw(variables: list[Any], count: int, seed: int) -> list[Floats]:
-    """Joint draws of random tensors, along a new first axis. A batch costs about as much as one draw."""
-    random = {v for v in ancestors(variables) if isinstance(v, pt.TensorVariable) and is_distribution(v)}
-    roots = {v for v in random if random.isdisjoint(ancestors(v.owner.inputs))}
-    # PyTensor cannot batch every distribution whose parameters are random.
-    batch = min(count, 50) if all(isinstance(v.owner.op, NormalRV) for v in random - roots) else 1
-    wider: Any = vectorize_graph(variables, {v: change_dist_size(v, (batch,), expand=True) for v in roots if batch > 1})
-    batched = [new if new.ndim > v.ndim else pt.stack([new] * batch) for new, v in zip(wider, variables, strict=True)]
-    sample = pm.compile([], batched, mode=INTERPRETED, random_seed=seed)
-    return [np.concatenate(parts)[:count] for parts in zip(*(sample() for _ in range(0, count, batch)), strict=True)]
-
-
 def labelled(model: pm.Model, values: dict[str, Floats]) -> xr.Dataset:
     """Draws of shape (chains, draws, ...) with the model's dimensions, the results before the raw variables."""
     names = sorted(values, key=lambda name: name.endswith("_raw"))
@@ -159,19 +142,27 @@ def _unconstrained(model: pm.Model, variable: Any) -> Any:
     return variable if transform is None else transform.forward(variable, *variable.owner.inputs)
 
 
-def _played(recorded: Tape, size: int) -> CompiledPyMCModel:
+def nutpie_model(
+    log_density: Any, expand: Any, header: Ints, arrays: list[Any], start: Start, size: int, stored_size: int
+) -> CompiledPyMCModel:
+    """A model made of two callbacks, whose `header` points to `arrays`. Its draws have the one variable POINT."""
     return CompiledPyMCModel(
-        compiled_logp_func=tape.log_density,
-        compiled_expand_func=tape.copy_point,
-        user_data=recorded.header,
-        shared_data={"tape": recorded.arrays},  # Keeps them alive.
-        shape_info=([POINT], [slice(0, size)], [(size,)]),
-        n_expanded=size,
+        compiled_logp_func=log_density,
+        compiled_expand_func=expand,
+        user_data=header,
+        shared_data={"arrays": arrays},  # Keeps them alive.
+        initial_point_func=_seeded(start),
+        shape_info=([POINT], [slice(0, stored_size)], [(stored_size,)]),
+        n_expanded=stored_size,
         _n_dim=size,
-        _shapes={POINT: (size,)},
+        _shapes={POINT: (stored_size,)},
         _coords={},
         dims={},
         shared_var_keys={},
         reparameterized_names=[],
-        **dict.fromkeys(["initial_point_func", "logp_func", "expand_func"]),
+        **dict.fromkeys(["logp_func", "expand_func"]),
     )
+
+
+def _seeded(start: Start) -> Any:
+    return lambda seed: start(np.random.default_rng(seed))

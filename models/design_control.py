@@ -1,14 +1,17 @@
 """Control trials, on which the stimulus is plain to see, so that responses show the report alone."""
 
+from collections.abc import Mapping as Table
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import pytensor.tensor as pt
 
 from bayesobs.models.components import LatticePrior, Shape
 from bayesobs.models.estimation_task import EstimationTask
 from bayesobs.models.observer import Observer
+from bayesobs.models.sources import Declaration
 from bayesobs.models.task import Column
 from bayesobs.ops import layout, responses
 from bayesobs.ops.cells import is_symbolic
@@ -32,6 +35,10 @@ class ControlledTask(EstimationTask):
 
     def columns(self) -> list[Column | float]:
         return [Column(CONTROL), *super().columns()]
+
+    def guided(self, declared: Table[str, Declaration], table: pd.DataFrame) -> Table[str, Declaration]:
+        """Control trials show neither the prior nor the sensory noise."""
+        return super().guided(declared, table[table[CONTROL] == 0] if "response" in table else table)
 
     def observers(self, gathered: Any, settings: Any) -> responses.Observers:
         rows = super().observers(gathered[:, 1:], settings).rows

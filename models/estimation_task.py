@@ -11,6 +11,8 @@ import xarray as xr
 
 from bayesobs.models.components import Mapping, ReportNoise, Shape
 from bayesobs.models.observer import Observer
+from bayesobs.models.reparametrise import guided
+from bayesobs.models.sources import Declaration
 from bayesobs.models.task import Column
 from bayesobs.models.task_space import lattice_prior, noise_measures, prior_moments
 from bayesobs.ops import layout, responses
@@ -38,6 +40,7 @@ class EstimationTask:
     name: ClassVar[str] = "estimation"
     stimuli: ClassVar[tuple[str, ...]] = ("stimulus",)
     outcome: ClassVar[str] = "response"
+    has_rival_modes: ClassVar[bool] = False
 
     stimulus_range: tuple[float, float]
     parameters: tuple[str, ...]
@@ -94,6 +97,9 @@ class EstimationTask:
                 blocks[stem] = unit_mixtures(skew, kurtosis, mode_at_zero=stem == "loss")
         rows = xp.concatenate([head, *blocks.values(), gathered[:, layout.MIXTURES + 9 :]], axis=1)
         return responses.Observers(rows, settings)
+
+    def guided(self, declared: Table[str, Declaration], table: pd.DataFrame) -> Table[str, Declaration]:
+        return guided(declared, table)
 
     def inputs(self, table: pd.DataFrame, cell: Ints, n_cells: int) -> tuple[Any, ...]:
         stimulus = table["stimulus"].to_numpy(float)

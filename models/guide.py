@@ -81,7 +81,7 @@ class Guide:
 
     def trend_of(self, log_weights: Any) -> tuple[Any, Any]:
         """The precision and tilt that would act as these log weights do, where the estimates lie."""
-        slope = self.lines["slope"].to_numpy().clip(0.2, 1.0)
+        slope = self.lines["reliance"].to_numpy()
         centre = self.place + self.lines["offset"].to_numpy() - self.slide
         variance = slope**2 * (1.0 + self.noise**2) + slope * self.noise**2 + self.blur
         z = (self.components - centre[:, None]) / variance[:, None] ** 0.5
@@ -96,9 +96,9 @@ class Guide:
         `curves` has the shape (priors, curves, components), and the result (priors, curves, curves).
         """
         slope, offset, scatter, count = (
-            self.lines[["slope", "offset", "scatter", "count"]].to_numpy().T[..., None, None]
+            self.lines[["reliance", "offset", "scatter", "count"]].to_numpy().T[..., None, None]
         )
-        slope, stimuli = slope.clip(0.2, 1.0), np.linspace(-1.6, 1.6, 9)
+        stimuli = np.linspace(-1.6, 1.6, 9)
         posterior = _SENSORY_SHARE * scatter**2 / slope
         variance = posterior * (1.0 + slope) + self.blur[:, None, None]
         z = (self.components[..., None] - self.place[:, None, None] - offset - slope * stimuli) / variance**0.5
@@ -110,7 +110,7 @@ class Guide:
 
     def precision(self) -> tuple[Any, Any]:
         """The prior precision that gives the responses' slope, and how surely: 1 over its variance."""
-        odds = pt.exp(-self.bend * self.shift) / self.lines["slope"].to_numpy().clip(0.2, 1.0) - 1.0
+        odds = pt.exp(-self.bend * self.shift) / self.lines["reliance"].to_numpy() - 1.0
         ratio = self.noise**2
         unblurred = 0.5 * (odds + pt.sqrt(odds**2 + 0.001)) / ratio
         precision = unblurred * (1.0 + self.blur * unblurred / (1.0 + 0.5 * self.blur * unblurred))

@@ -10,6 +10,7 @@ from bayesobs.ops.jit import Ints
 def response_lines(table: pd.DataFrame, mapping: Mapping, group: Ints) -> pd.DataFrame:
     """For each group of trials: the mean `stimulus`, the `offset` there, the `slope`, and their errors.
 
+    `reliance` is the slope, kept to what an observer's reliance on the measurement can be.
     Wild responses count for nothing, and a slope that the trials leave open comes out as 1.
     """
     low, high = mapping.stimulus_range
@@ -28,4 +29,5 @@ def response_lines(table: pd.DataFrame, mapping: Mapping, group: Ints) -> pd.Dat
     # A few trials can agree by chance.
     unsure = scatter + 10.0 * least / count
     columns = {"stimulus": centre, "offset": offset, "slope": 1.0 + change, "scatter": scatter, "count": count}
+    columns["reliance"] = columns["slope"].clip(0.2, 1.0)
     return pd.DataFrame(columns | {"offset_sd": unsure / np.sqrt(count), "slope_sd": unsure / np.sqrt(leverage)})

@@ -14,8 +14,8 @@ import xarray as xr
 from bayesobs.models import results, sampling
 from bayesobs.models.declare import check_names
 from bayesobs.models.density import Density
+from bayesobs.models.modes import MultimodalDensity
 from bayesobs.models.observed import cell_distribution
-from bayesobs.models.reparametrise import guided
 from bayesobs.models.sources import Declaration, Source
 from bayesobs.models.task import Column, Task, cells_of
 
@@ -57,11 +57,11 @@ class Model:
     @cached_property
     def density(self) -> Density:
         """The compiled log posterior density and its gradient."""
-        return Density(self.pymc_model, search=getattr(self.task, "has_false_modes", False))
+        return (MultimodalDensity if self.task.has_rival_modes else Density)(self.pymc_model)
 
     def _gather(self, cells: pd.DataFrame) -> Any:
         """Every cell's parameters, by one lookup in a vector of all values: the least work for a gradient."""
-        bound = {name: declaration.bind() for name, declaration in guided(self.declared, self.table).items()}
+        bound = {name: each.bind() for name, each in self.task.guided(self.declared, self.table).items()}
         parts = [values.ravel() for values, *_ in bound.values()]
         sizes = [values.size(self.declared[name].source.grid) for name, values in bound.items()]
         starts = dict(zip(bound, np.cumsum([0, *sizes]), strict=False))

@@ -6,7 +6,6 @@ from functools import partial
 
 import pandas as pd
 
-from bayesobs.models.design_control import CONTROL
 from bayesobs.models.guide import Guide
 from bayesobs.models.smooth_prior import NAME, SmoothPrior
 from bayesobs.models.sources import Declaration
@@ -16,10 +15,8 @@ from bayesobs.models.total_noise import about_total
 def guided(declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
     """With a smooth prior and the noises guided by the table's responses, if it has any."""
     prior = declared.get(NAME)
-    if not isinstance(prior, SmoothPrior) or "report_shift" not in declared or "response" not in table:
+    if not isinstance(prior, SmoothPrior) or "response" not in table:
         return declared
-    if CONTROL in declared:  # Those trials show neither the prior nor the sensory noise.
-        table = table[table[CONTROL] == 0]
     sources = {name: declaration.source for name, declaration in declared.items()}
     others = {name: declaration for name, declaration in declared.items() if name != NAME}
     others |= about_total(declared, table, prior.lattice.mapping, prior.source.grid.locate(table))

@@ -13,9 +13,10 @@ import xarray as xr
 from pandas.api import types
 from pytensor.graph import graph_replace
 
-from bayesobs.models.density import draw, labelled
+from bayesobs.models.density import labelled
 from bayesobs.models.fitted import FORMAT_VERSION, Fitted
 from bayesobs.models.lattice import EXTENT
+from bayesobs.models.random_draws import draw
 from bayesobs.models.task_space import prior_density
 
 if TYPE_CHECKING:

@@ -139,7 +139,7 @@ class _Run:
 
         # Every chain runs at once, however few the cores, so that all can be checked at the same length.
         self.sampler = nutpie.sample(
-            density.compiled,
+            density.sampled,
             draws=lengths[-1],
             cores=settings["chains"],
             blocking=False,
@@ -150,20 +150,25 @@ class _Run:
             **settings,
         )
 
-    def finish(self, remedy: Callable[..., Settings | None], earlier: Trace | None) -> tuple[Trace, Settings | None]:
-        """Run until the chains mix, or until `remedy` has settings to start again with."""
+    def finish(self, remedy: Callable[..., Settings | None], earlier: Any) -> tuple[Any, Settings | None]:
+        """Run until the chains mix, and return their trace and None; or until `remedy` has new settings.
+
+        Those come with a function that makes the trace, which is the next run's `earlier`, in case it is interrupted.
+        """
         try:
             for length in self.lengths:
                 raw = self._kept(self._reach(length), length)
                 stats = raw["sample_stats"]
                 rough = Convergence.of(raw["posterior"].to_dataset(), stats["diverging"])
+                if again := remedy(self.settings, rough, stats):
+                    return partial(self._trace, raw, length, interrupted=True), again
                 spent = length >= _ENOUGH_DRAWS and length * stats["n_steps"].mean() >= _ENOUGH_GRADIENTS
-                stop = (again := remedy(self.settings, rough, stats)) or spent or length == self.lengths[-1]
+                stop = spent or length == self.lengths[-1]
                 if stop or rough.mixed:
                     trace = self._trace(raw, length)
                     if stop or trace.convergence.mixed:
                         break
-            return trace, again
+            return trace, None
         except KeyboardInterrupt:
             raw = self._so_far()
             made = np.isfinite(raw["posterior"][POINT].values[:, :, 0]).sum(axis=1)
@@ -173,8 +178,7 @@ class _Run:
                 return self._trace(self._kept(raw.isel(chain=kept), length), length, interrupted=True), None
             if earlier is None:
                 raise
-            earlier.notes["interrupted"] = True
-            return earlier, None
+            return earlier(), None
         finally:
             if self.whole is None:
                 self.sampler.cancel()

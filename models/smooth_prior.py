@@ -31,8 +31,6 @@ NAME = "prior_weights"
 _ROUGHNESS = (1.0, 0.7)  # Median and log SD.
 _PRECISION = (0.5, 1.2, 0.5)  # Log-normal, with this mean and SD of the log, less the third number.
 _BETWEEN = 0.4  # The mean of the hyperprior on the SD of subjects' departures.
-# Choices reveal a prior through a difference of two pulls, so experiments use steep ones, such as that over speeds.
-_STEEPER_FOR_CHOICES = 3.0
 _TREND = ("precision", "tilt")
 
 
@@ -240,5 +238,4 @@ def declare_weights(declarer: Declarer, lattice: Lattice, spec: Any, information
             raise ValueError(f"The bounds of {NAME} must be positive and increasing, not {param.bounds!r}.")
         return IndependentWeights(Source(NAME, whole, logged=True), lattice.size, param.hyperprior, param.bounds)
     counts = np.bincount(whole.locate(table), minlength=whole.size).reshape(-1, levels.size)
-    steepness = 1.0 if "difference" not in declarer.units else _STEEPER_FOR_CHOICES
-    return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd, steepness)
+    return SmoothPrior(lattice, subjects, pooling == "partial", counts * information, param.sd, declarer.steepness)

@@ -9,7 +9,7 @@ import xarray as xr
 
 from bayesobs.models.columns import find_column, levels
 from bayesobs.models.factors import first_rows, joint_codes
-from bayesobs.models.sources import Source
+from bayesobs.models.sources import Declaration, Source
 from bayesobs.ops.jit import Floats, Ints
 
 if TYPE_CHECKING:
@@ -44,8 +44,13 @@ class Task(Protocol):
     name: ClassVar[str]
     stimuli: ClassVar[tuple[str, ...]]
     outcome: ClassVar[str]
+    has_rival_modes: ClassVar[bool]
+    """Whether its posteriors often have separate modes, which a fit must then search for."""
 
     def columns(self) -> Sequence[Column | float]: ...
+
+    def guided(self, declared: Mapping[str, Declaration], table: pd.DataFrame) -> Mapping[str, Declaration]:
+        """The same declarations, in whatever coordinates suit the sampler on these trials."""
 
     def inputs(self, table: pd.DataFrame, cell: Ints, n_cells: int) -> Sequence[Any]:
         """The arrays that the next three take. The table need not have an outcome column.

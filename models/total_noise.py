@@ -53,7 +53,7 @@ class _Total:
         stimulus = self.mapping.inverse(lines["stimulus"].to_numpy())
         unit = float(self.mapping.weber_unit()) if noise.kind.name == "weber_fraction" else 1.0
         slope = self.mapping.slope(stimulus)
-        logs = np.log([slope * stimulus, slope, unit * lines["slope"].clip(0.2, 1.0)] / lines["scatter"].to_numpy())
+        logs = np.log([slope * stimulus, slope, unit * lines["reliance"]] / lines["scatter"].to_numpy())
         return [(np.bincount(owner, log[group]) / np.bincount(owner)).reshape(noise.terms.grid.shape) for log in logs]
 
     @cached_property

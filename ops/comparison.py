@@ -37,10 +37,7 @@ def two_tone_logp(
     be 0 or infinite. Each parameter is a scalar, or a vector that `cell` indexes for each trial. If any is
     a tensor, so is the result, differentiable with respect to the parameters. The trials must be arrays.
     """
-    parameters = {"first_sd": first_sd, "second_sd": second_sd, "bias": bias, "lapse": lapse}
-    inputs = two_tone_inputs(
-        choice, first, second, cell, first_prior=first_prior, second_prior=second_prior, **parameters
-    )
+    inputs = two_tone_inputs(choice, first, second, cell, first_sd, second_sd, first_prior, second_prior, bias, lapse)
     return apply(two_tone.two_tone_logp, *inputs)
 
 
@@ -49,7 +46,6 @@ def two_tone_inputs(
     first: ArrayLike,
     second: ArrayLike,
     cell: ArrayLike | None,
-    *,
     first_sd: Any,
     second_sd: Any,
     first_prior: tuple[Any, Any],

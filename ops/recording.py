@@ -7,7 +7,7 @@ reshaping then happen once, here, on the addresses, and cost nothing when the ta
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from pytensor.compile import SharedVariable
@@ -45,8 +45,7 @@ class Live:
     at: Ints
 
 
-@dataclass(frozen=True, eq=False)
-class Tape:
+class Tape(NamedTuple):
     header: Ints
     arrays: list[Any]
     """What the header points to."""

@@ -8,12 +8,11 @@ has two operands and records its two partial derivatives, so the gradient is a s
 import math
 from typing import Any
 
-import numba
 import numpy as np
-from numba import carray, types, uint64
-from numba.core import cgutils
+from numba import carray, uint64
 
-from bayesobs.ops.jit import Floats, Ints, allocating, inline, intrinsic, source_digest, step
+from bayesobs.ops.callbacks import NOT_FINITE, expand_callback, log_density_callback, pointer
+from bayesobs.ops.jit import Floats, Ints, allocating, inline, step
 from bayesobs.ops.kernel_op import call_at
 
 (ADD, MUL, SUB, DIV, POW, KEEP, LESS, NOT_MORE, EQUAL, LARGER, SKIP) = range(11)
@@ -24,11 +23,6 @@ CALL_FIELDS = 13
 # The header, which is all that the sampler hands over. Arrays appear as addresses.
 (CONSTANTS, N_CONSTANTS, STEPS, N_STEPS, CALLS, N_CALLS, TOTAL) = range(7)
 _TWO_OVER_ROOT_PI = 2.0 / math.sqrt(math.pi)
-
-
-@intrinsic
-def _pointer(_context: Any, address: Any) -> Any:
-    return types.voidptr(address), lambda context, builder, _, args: builder.inttoptr(args[0], cgutils.voidptr_t)
 
 
 @inline
@@ -104,15 +98,15 @@ def _backward(steps: Ints, start: int, end: int, first: int, adjoints: Floats, s
 @allocating
 def _call(call: Ints, memory: Floats, adjoints: Floats, weights: Floats, values: Floats) -> None:
     shape, items = (call[CELLS], call[WIDTH]), call[ITEMS]
-    places = carray(_pointer(call[ROWS]), shape, np.int64)
+    places = carray(pointer(call[ROWS]), shape, np.int64)
     rows, gradient = np.empty(shape), np.zeros(shape)
     for c in range(shape[0]):
         for k in range(shape[1]):
             rows[c, k] = memory[places[c, k]]
-    settings = carray(_pointer(call[SETTINGS]), (call[N_SETTINGS],), np.float64)
-    data = carray(_pointer(call[DATA]), (call[DATA_ROWS], items), np.float64)
-    order = carray(_pointer(call[ORDER]), (items,), np.int64)
-    starts = carray(_pointer(call[STARTS]), (shape[0] + 1,), np.int64)
+    settings = carray(pointer(call[SETTINGS]), (call[N_SETTINGS],), np.float64)
+    data = carray(pointer(call[DATA]), (call[DATA_ROWS], items), np.float64)
+    order = carray(pointer(call[ORDER]), (items,), np.int64)
+    starts = carray(pointer(call[STARTS]), (shape[0] + 1,), np.int64)
     call_at(call[FUNCTION], rows, settings, data, order, starts, weights, values, gradient)
     for c in range(shape[0] if len(weights) else 0):
         for k in range(shape[1]):
@@ -121,9 +115,9 @@ def _call(call: Ints, memory: Floats, adjoints: Floats, weights: Floats, values:
 
 @allocating
 def _play(header: Ints, point: Floats, gradient: Floats) -> float:
-    constants = carray(_pointer(header[CONSTANTS]), (header[N_CONSTANTS],), np.float64)
-    steps = carray(_pointer(header[STEPS]), (header[N_STEPS], 3), np.int32)
-    calls = carray(_pointer(header[CALLS]), (header[N_CALLS], CALL_FIELDS), np.int64)
+    constants = carray(pointer(header[CONSTANTS]), (header[N_CONSTANTS],), np.float64)
+    steps = carray(pointer(header[STEPS]), (header[N_STEPS], 3), np.int32)
+    calls = carray(pointer(header[CALLS]), (header[N_CALLS], CALL_FIELDS), np.int64)
     first = len(constants) + len(point)
     memory, adjoints = np.empty(first + len(steps)), np.zeros(first + len(steps))
     slopes, unit = np.empty((len(steps), 2)), np.ones(1)
@@ -157,27 +151,18 @@ def _play(header: Ints, point: Floats, gradient: Floats) -> float:
     return total + memory[header[TOTAL]]
 
 
-def _log_density(size: int, point: Any, gradient: Any, value: Any, header: Any) -> int:
+@log_density_callback
+def log_density(size: int, point: Any, gradient: Any, value: Any, header: Any) -> int:
     slopes = carray(gradient, (size,))
     value[0] = _play(carray(header, (TOTAL + 1,), np.int64), carray(point, (size,)), slopes)
     finite = math.isfinite(value[0])
     for slope in slopes:
         finite &= math.isfinite(slope)
-    return 0 if finite else 4
+    return 0 if finite else NOT_FINITE
 
 
-def _copy_point(size: int, _size: int, point: Any, copy: Any, _header: Any) -> int:
+@expand_callback
+def copy_point(size: int, _size: int, point: Any, copy: Any, _header: Any) -> int:
     for i in range(size):
         copy[i] = point[i]
     return 0
-
-
-_DOUBLES = types.CPointer(types.double)
-_log_density.__qualname__ += "_" + source_digest(__name__)
-# The two C functions that nutpie calls. A result of 4 tells it that the density is not finite here.
-log_density = numba.cfunc(types.int64(types.int64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr), cache=True)(
-    _log_density
-)
-copy_point = numba.cfunc(types.int64(types.int64, types.int64, _DOUBLES, _DOUBLES, types.voidptr), cache=True)(
-    _copy_point
-)

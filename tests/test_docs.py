@@ -17,7 +17,7 @@ import bayesobs as bo
 from bayesobs.analyses import sweep
 from bayesobs.cli import build_parser
 from bayesobs.models import sampling
-from bayesobs.models.density import INTERPRETED
+from bayesobs.models.random_draws import INTERPRETED
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -7,9 +7,9 @@ from scipy import stats
 from studies import quick_fit, study
 
 import bayesobs as bo
-from bayesobs.models.density import draw
 from bayesobs.models.fitted import Fitted
 from bayesobs.models.links import Link
+from bayesobs.models.random_draws import draw
 from bayesobs.ops.shapes import least_kurtosis
 
 TRIALS = study()

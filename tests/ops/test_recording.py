@@ -4,7 +4,8 @@ import pytensor
 import pytensor.tensor as pt
 import pytest
 
-from bayesobs.models.density import INTERPRETED, Density
+from bayesobs.models.density import Density
+from bayesobs.models.random_draws import INTERPRETED
 from bayesobs.ops.comparison import two_tone_logp
 from bayesobs.ops.recording import Unrecordable, record
 from bayesobs.ops.shapes import unit_mixtures
