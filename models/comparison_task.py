@@ -47,6 +47,7 @@ class ComparisonTask:
     stimuli: ClassVar[tuple[str, ...]] = INTERVALS
     outcome: ClassVar[str] = "choice"
     has_rival_modes: ClassVar[bool] = False
+    has_ridges: ClassVar[bool] = False
     kernel: ClassVar[Any]
 
     stimulus_range: tuple[float, float]
@@ -178,6 +179,7 @@ class FullTask(ComparisonTask):
     kernel: ClassVar[Any] = choice.choice_logp
     has_rival_modes: ClassVar[bool] = True
     """Reversing both the prior's slope and which interval is noisier gives the same biases, if not thresholds."""
+    has_ridges: ClassVar[bool] = True
 
     refinement: float = 1.0
 

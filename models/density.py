@@ -3,6 +3,7 @@
 import ctypes
 import math
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -25,13 +26,14 @@ from bayesobs.ops.recording import Unrecordable, record
 type Start = Callable[[np.random.Generator], Floats]
 
 POINT = "point"
+_THREADS = 4  # As many as the chains use.
 
 
 class Density:
     """Its log density and gradient, start points, mode, and the named variables at any point."""
 
-    def __init__(self, model: pm.Model) -> None:
-        self.model = model
+    def __init__(self, model: pm.Model, has_ridges: bool = False) -> None:
+        self.model, self.has_ridges = model, has_ridges
         unconstrained = [_unconstrained(model, variable) for variable in model.free_RVs]
         drawn = draw(unconstrained, 400, seed=0)
         self.shapes = {v.name: values.shape[1:] for v, values in zip(model.free_RVs, drawn, strict=True)}
@@ -90,20 +92,28 @@ class Density:
     def start(self, rng: np.random.Generator) -> Floats:
         return self.near(self.centres[0], rng, 0.3)
 
-    def covariance_root(self, point: Floats, least: float = 0.5) -> Floats:
-        """R such that R Rᵀ is the inverse of −∇² log density, with at `least` this share of the hyperprior's."""
-        scale, gradient = self.spread[1], self(point)[1]
-        rows = np.array([gradient - self(point + step)[1] for step in np.diag(1e-4 * scale)]) * scale / 1e-4
-        values, vectors = np.linalg.eigh((rows + rows.T) / 2)
-        return scale[:, None] * vectors / np.sqrt(np.maximum(values, least)) @ vectors.T
-
-    def climb(self, start: Floats, gradients: int, tolerance: float) -> Floats:
-        """A point uphill, and near a mode if there are enough gradients."""
+    def covariance_root(self, *points: Floats, least: float = 0.5) -> Floats:
+        """R such that R Rᵀ inverts the mean −∇² log density, kept to at `least` this share of the hyperprior's."""
         scale = self.spread[1]
+
+        def curvature(point: Floats) -> Floats:
+            gradient = self(point)[1]
+            return np.array([gradient - self(point + step)[1] for step in np.diag(1e-4 * scale)]) * scale / 1e-4
+
+        self.compiled  # noqa: B018  Once, not in each thread.
+        with ThreadPoolExecutor(_THREADS) as pool:
+            mean = sum(pool.map(curvature, points), np.zeros((1, 1))) / len(points)
+        values, vectors = np.linalg.eigh((mean + mean.T) / 2)
+        return scale[:, None] * vectors / np.sqrt(np.abs(values).clip(least)) @ vectors.T
+
+    def climb(self, start: Floats, gradients: int, tolerance: float, across: Floats | None = None) -> Floats:
+        """A point uphill, and near a mode if there are enough gradients. No step goes along `across`."""
+        scale = self.spread[1]
+        barred = np.zeros(self.size) if across is None else across / scale / np.linalg.norm(across / scale)
 
         def cost(z: Floats) -> tuple[float, Floats]:
             logp, gradient = self(start + scale * z)
-            return min(-logp, 1e100), -gradient * scale
+            return min(-logp, 1e100), barred * (barred @ (gradient * scale)) - gradient * scale
 
         options = {"maxfun": gradients, "maxcor": 30, "ftol": tolerance}
         return start + scale * optimize.minimize(cost, 0 * start, jac=True, method="L-BFGS-B", options=options).x

@@ -41,6 +41,7 @@ class EstimationTask:
     stimuli: ClassVar[tuple[str, ...]] = ("stimulus",)
     outcome: ClassVar[str] = "response"
     has_rival_modes: ClassVar[bool] = False
+    has_ridges: ClassVar[bool] = True
 
     stimulus_range: tuple[float, float]
     parameters: tuple[str, ...]

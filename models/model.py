@@ -57,7 +57,7 @@ class Model:
     @cached_property
     def density(self) -> Density:
         """The compiled log posterior density and its gradient."""
-        return (MultimodalDensity if self.task.has_rival_modes else Density)(self.pymc_model)
+        return (MultimodalDensity if self.task.has_rival_modes else Density)(self.pymc_model, self.task.has_ridges)
 
     def _gather(self, cells: pd.DataFrame) -> Any:
         """Every cell's parameters, by one lookup in a vector of all values: the least work for a gradient."""

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesobs.models.density import Density, nutpie_model
+from bayesobs.models.density import Density
+from bayesobs.models.frames import overlaid
 from bayesobs.ops.jit import Floats
 
-_PAIRS_OF_STARTS, _MOST_MODES = 10, 3
+_PAIRS_OF_STARTS, _MOST_TRIED, _MOST_MODES = 10, 7, 3
 _RIVAL = 8.0  # A mode that is lower than the best by more nats than this is left out.
 _VALLEY = 0.3  # Two points are in different modes if the density dips by this many nats between them.
 _GATE = 4.0  # At one mode, the log odds against the gate of its nearest neighbour.
@@ -28,16 +29,20 @@ class MultimodalDensity(Density):
         found = [self.climb(start, 120, 1e-6) for start in middle + np.vstack([offsets, -offsets])]
         heights = np.array([self(point)[0] for point in found])
         modes: list[Floats] = []
+        tried: list[Floats] = []
         for i in np.argsort(-heights):
-            if len(modes) < _MOST_MODES and heights[i] >= heights.max() - _RIVAL and self._is_apart(found[i], modes):
-                # A climb that stopped short, on a curved ridge, can seem apart.
-                point = self.climb(found[i], 600, 1e-9)
-                modes += [point] * self._is_apart(point, modes)
+            room = len(modes) < _MOST_MODES and len(tried) < _MOST_TRIED
+            if room and heights[i] >= heights.max() - _RIVAL and all(self._dips(found[i], t, 0) for t in tried):
+                tried.append(self.climb(found[i], 600, 1e-9))
+                modes += [tried[-1]] * all(self._dips(tried[-1], mode, 150) for mode in modes)
         return sorted(modes, key=lambda point: -self(point)[0])
 
-    def _is_apart(self, point: Floats, others: list[Floats]) -> bool:
-        lines = ([self(between)[0] for between in np.linspace(point, other, 5)] for other in others)
-        return all(min(line) < min(line[0], line[-1]) - _VALLEY for line in lines)
+    def _dips(self, one: Floats, other: Floats, gradients: int) -> bool:
+        """Whether a valley lies between two points, even if the path may bend for this many gradients a step."""
+        floor = min(self(one)[0], self(other)[0]) - _VALLEY
+        low = [point for point in np.linspace(one, other, 5)[[2, 1, 3]] if self(point)[0] < floor]
+        bent = (self.climb(point, gradients, 1e-7, other - one) if gradients else point for point in low)
+        return any(self(point)[0] < floor for point in bent)
 
     def start(self, rng: np.random.Generator) -> Floats:
         return self.near(self.centres[rng.integers(len(self.centres))], rng, 0.03)
@@ -46,16 +51,8 @@ class MultimodalDensity(Density):
     def sampled(self) -> Any:
         if len(self.centres) == 1 or self.size > _OVERLAID_SIZE:
             return super().sampled
-        from bayesobs.ops import overlay  # Importing it compiles it.
-
-        frames = self._frames()
-        arrays = [np.array(self.centres), frames, np.linalg.slogdet(frames)[1], self._gates()]
-        header = overlay.header_of(self.compiled.compiled_logp_func.address, self.compiled.user_data, arrays)
-
-        def start(rng: np.random.Generator) -> Floats:
-            return np.append(self.near(np.zeros(self.size), rng, 0.03), rng.standard_normal())
-
-        return nutpie_model(overlay.log_density, overlay.pick_point, header, arrays, start, self.size + 1, self.size)
+        centres, origin = np.array(self.centres), np.zeros(self.size)
+        return overlaid(self, centres, self._frames(), self._gates(), lambda rng: self.near(origin, rng, 0.03))
 
     def _frames(self) -> Floats:
         """Maps from the surroundings of the best mode to those of each.
@@ -66,8 +63,8 @@ class MultimodalDensity(Density):
         mirrors = np.array([np.diag(np.where(side * sides[0] < 0, -1.0, 1.0)) for side in sides])
         if self.size > _CURVED_SIZE:
             return mirrors
-        roots = np.array([self.covariance_root(centre, 0.7) for centre in self.centres])
-        return np.ascontiguousarray(roots @ mirrors @ np.linalg.inv(roots[0]))
+        roots = np.array([self.covariance_root(centre, least=0.7) for centre in self.centres])
+        return roots @ mirrors @ np.linalg.inv(roots[0])
 
     def _gates(self) -> Floats:
         """Each mode takes the points that are nearest to it, in SDs of the hyperpriors, with soft edges."""

@@ -46,6 +46,8 @@ class Task(Protocol):
     outcome: ClassVar[str]
     has_rival_modes: ClassVar[bool]
     """Whether its posteriors often have separate modes, which a fit must then search for."""
+    has_ridges: ClassVar[bool]
+    """Whether its parameters trade off so tightly that a large model is best tuned by its curvature."""
 
     def columns(self) -> Sequence[Column | float]: ...
 

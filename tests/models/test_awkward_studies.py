@@ -10,7 +10,7 @@ import xarray as xr
 from studies import observer, quick_fit, study
 
 import bayesobs as bo
-from bayesobs.models import sampling
+from bayesobs.models.chains import Chains
 from bayesobs.models.fitted import Fitted
 
 TRIALS = study(3)
@@ -117,13 +117,13 @@ def test_pymc_samples_the_model(options):
 
 
 def test_an_interrupted_run_keeps_its_draws(monkeypatch):
-    reach = sampling._Run._reach
+    reach = Chains._reach
 
     def interrupted_while_waiting(run, length):
         reach(run, 20)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(sampling._Run, "_reach", interrupted_while_waiting)
+    monkeypatch.setattr(Chains, "_reach", interrupted_while_waiting)
     with pytest.warns(bo.ConvergenceWarning, match="interrupted"):
         result = bo.EstimationModel(study(1)).fit(1, draws=100_000, tune=50, progressbar=False)
     assert 20 <= result.posterior.sizes["draw"] < 100_000

@@ -41,6 +41,15 @@ def test_a_mixture_of_gaussians(count):
         np.testing.assert_allclose([z.mean(axis=0), z.std(axis=0) - 1], 0, atol=0.15)
 
 
+def test_a_curved_ridge_is_one_mode():
+    with pm.Model(coords={"axis": range(2)}) as model:
+        x = pm.Normal("x", dims="axis")
+        # Level along its top, but for two faint humps, between which a straight line leaves the ridge.
+        pm.Potential("ridge", -200 * (x[1] - x[0] ** 2) ** 2 + 0.5 * x[1] ** 2 + 0.5 * x[0] ** 2)
+        pm.Potential("humps", -0.1 * (x[0] ** 2 - 1) ** 2)
+    assert len(MultimodalDensity(model).centres) == 1
+
+
 def test_a_model_too_large_for_its_curvature_to_be_used():
     trace = sampling.sample(bumps(2, size=120), 1, progressbar=False)
     shares = (WEIGHTS * stats.norm.pdf(MEANS, 0, np.hypot(1, SDS)).prod(axis=1))[:2]
