@@ -44,12 +44,16 @@ def colour(index: int, count: int = 0) -> Any:
     return _COLOURS[index % len(_COLOURS)]
 
 
+def require_few_panels(count: int) -> None:
+    if count > MAX_PANELS:
+        raise ValueError(f"That would take {count} panels; the limit is {MAX_PANELS}. Choose fewer to plot.")
+
+
 def panels(
     count: int, columns: int | None = None, size: tuple[float, float] | None = None, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure with `count` panels, row by row, each of `size` inches. `shared` is `sharex` and `sharey`."""
-    if count > MAX_PANELS:
-        raise ValueError(f"That would take {count} panels; the limit is {MAX_PANELS}. Choose fewer to plot.")
+    require_few_panels(count)
     columns = columns or (count if count <= 3 else math.ceil(math.sqrt(count)))
     rows = math.ceil(count / columns)
     width, height = size or ((4.6, 3.4) if count <= 4 else (3.2, 2.5) if count <= 16 else (2.2, 1.8))

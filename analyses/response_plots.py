@@ -38,7 +38,11 @@ def plot_responses(
     Subjects are averaged, unless `subjects` (True for all, a label, or a list) gives each a panel. `by` names
     the columns to colour by. `measure` is "bias" or "sd"; by default both, or the bias for over 6 subjects.
     """
-    trials = Replicated.of(Fitted(result))
+    fitted = Fitted(result)
+    figures.require_few_panels(
+        len(chosen_subjects(by_subject(with_data(fitted).table), subjects))
+    )  # Before simulating.
+    trials = Replicated.of(fitted)
     everyone, levels = by_subject(trials.table), by_condition(trials.fitted, trials.table, by)
     chosen = chosen_subjects(everyone, subjects)
     if measure not in (None, *trials.measures):

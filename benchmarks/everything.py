@@ -23,6 +23,7 @@ import pandas as pd
 import psutil
 import pymc as pm
 from kernel_cases import microseconds
+from refusals import refusals
 
 import bayesobs as bo
 
@@ -173,7 +174,7 @@ def large_study(_, folder):
 
 
 if __name__ == "__main__":
-    functions = starting, observers, growth, fits, interfaces, study, large_study, designs
+    functions = starting, observers, growth, fits, interfaces, study, large_study, designs, refusals
     parts = {function.__name__: function for function in functions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", choices=list(parts), help="by default, all")

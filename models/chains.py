@@ -12,7 +12,7 @@ import nutpie
 import pyarrow
 import xarray as xr
 
-from bayesobs.models.convergence import Convergence
+from bayesobs.models.convergence import MIN_ESS, Convergence
 from bayesobs.models.density import POINT, Density
 from bayesobs.ops.jit import Floats
 
@@ -22,7 +22,7 @@ type Derive = Callable[[xr.Dataset], xr.Dataset]
 CURVATURE = "curvature"
 """An adaptation of our own: nutpie's diagonal one, in a frame made from the posterior's curvature."""
 
-# A chain stops at the first check past both of these, mixed or not.
+# A chain's budget lasts until it is past both of these.
 _ENOUGH_DRAWS, _ENOUGH_GRADIENTS = 3000, 400_000
 _DIMS = ("chain", "draw")
 _STATS = {
@@ -53,6 +53,12 @@ class Restart:
     points: Floats
     trace: Callable[[], Trace]
     """Their draws, in case the next chains are interrupted before they have any."""
+
+
+def _is_futile(length: int, steps: float, ess: float) -> bool:
+    """Whether the chains have had their budget, or a quarter of it at a pace that would end far short."""
+    spent = min(length / _ENOUGH_DRAWS, length * steps / _ENOUGH_GRADIENTS)
+    return spent >= 1.0 or (spent >= 0.25 and ess / spent < MIN_ESS / 5)
 
 
 class _Chain:
@@ -128,8 +134,7 @@ class Chains:
                 rough = Convergence.of(raw[[POINT]], raw["diverging"])
                 if again := remedy(self.settings, rough, raw):
                     return Restart(again, raw[POINT].values, partial(self._trace, derive, raw, length, True))
-                spent = length >= _ENOUGH_DRAWS and length * raw["n_steps"].mean() >= _ENOUGH_GRADIENTS
-                stop = spent or length == self.lengths[-1]
+                stop = length == self.lengths[-1] or _is_futile(length, float(raw["n_steps"].mean()), rough.ess)
                 if stop or rough.mixed:
                     trace = self._trace(derive, raw, length)
                     if stop or trace.convergence.mixed:

@@ -16,6 +16,7 @@ from bayesobs.models.trials import MAX_TRIALS
 
 _HEADER_LINES = 200
 _SEPARATORS = (",", ";", "\t", "|", " ")
+_BLANK = "".join(_SEPARATORS).encode() + b"\r\n\0"
 _NUMERIC = re.compile(r"[+-]?[.,]?\d[\d.,]*(e[+-]?\d+)?", re.IGNORECASE)
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|mean|average|median|sd|count)\b.*", re.IGNORECASE)
@@ -54,6 +55,13 @@ def text_grid(path: Path, names: Set[str], encoding: str) -> tuple[pd.DataFrame,
         ) from None
     except LookupError:
         raise ValueError(f"there is no encoding {encoding!r}.") from None
+
+
+def least_rows(path: Path) -> int:
+    """A quick count of the lines that must be a delimited file's rows, which stops just past the limit."""
+    with path.open("rb") as file:
+        filled = (line for line in file if line.strip(_BLANK))
+        return sum(1 for _ in islice(filled, _HEADER_LINES, _HEADER_LINES + MAX_TRIALS + 1))
 
 
 def workbook_grid(path: Path, names: Set[str], sheet: str | None) -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +11,7 @@ import pyarrow.parquet
 
 from bayesobs.models.cells import typed, with_decimal_points
 from bayesobs.models.columns import CANONICAL, MEASUREMENTS, listing, name_key, set_aside, with_canonical_names
-from bayesobs.models.grids import text_grid, workbook_grid
+from bayesobs.models.grids import least_rows, text_grid, workbook_grid
 from bayesobs.models.trials import MAX_TRIALS
 
 type FilePath = str | os.PathLike[str]
@@ -40,6 +42,7 @@ def read_trials(
     paths = _paths(source)
     declared = set(map(name_key, columns.values())) if isinstance(columns, Mapping) else set()
     names = declared | set(CANONICAL)
+    _require_few_rows(map(_least_rows, paths))
     tables: list[pd.DataFrame] = []
     for path, label in zip(paths, _file_labels(paths), strict=True):
         try:
@@ -54,8 +57,7 @@ def read_trials(
         except (ValueError, OSError, pyarrow.ArrowException) as error:
             raise ValueError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
         tables.append(table)
-        if sum(map(len, tables)) > MAX_TRIALS:
-            raise ValueError(f"The files have more rows than the limit of {MAX_TRIALS:,}.")
+        _require_few_rows(map(len, tables))
 
     tables = _aligned(tables, paths)
     if all(path.suffix.lower() in _PARQUET for path in paths):
@@ -79,6 +81,19 @@ def _paths(source: FilePath | Iterable[FilePath]) -> list[Path]:
     return paths
 
 
+def _least_rows(path: Path) -> int:
+    suffix = path.suffix.lower()
+    with suppress(ValueError, OSError, pyarrow.ArrowException):  # Reading the file will say what is wrong with it.
+        if path.is_file() and suffix not in _EXCEL + _UNREAD:
+            return pyarrow.parquet.read_metadata(path).num_rows if suffix in _PARQUET else least_rows(path)
+    return 0
+
+
+def _require_few_rows(counts: Iterable[int]) -> None:
+    if any(total > MAX_TRIALS for total in accumulate(counts)):
+        raise ValueError(f"There are more rows of trials than the limit of {MAX_TRIALS:,}.")
+
+
 def _file_labels(paths: list[Path]) -> list[str]:
     """The names without their extensions, or as much of the paths as tells them apart."""
     stems = [path.stem for path in paths]
@@ -97,8 +112,6 @@ def _read_cells(path: Path, names: set[str], sheet: str | None, encoding: str) -
         return workbook_grid(path, names, sheet), True
     if suffix in _PARQUET:
         with path.open("rb") as file, pyarrow.parquet.ParquetFile(file) as parquet:
-            if parquet.metadata.num_rows > MAX_TRIALS:
-                raise ValueError(f"it has more rows than the limit of {MAX_TRIALS:,}.")
             return parquet.read().to_pandas(), False
     cells, separator = text_grid(path, names, encoding)
     return cells, separator == ";"

@@ -1,6 +1,7 @@
 """Putting a result together: draws, what follows from them, the trials, and the model's description."""
 
 import json
+import math
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import pairwise
@@ -14,7 +15,7 @@ from pandas.api import types
 from pytensor.graph import graph_replace
 
 from bayesobs.models.density import labelled
-from bayesobs.models.fitted import FORMAT_VERSION, Fitted
+from bayesobs.models.fitted import FORMAT_VERSION, MAX_PREDICTIONS, Fitted
 from bayesobs.models.lattice import EXTENT
 from bayesobs.models.random_draws import draw
 from bayesobs.models.task_space import prior_density
@@ -84,6 +85,13 @@ def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, 
         raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
+    dims = (pymc_model.named_vars_to_dims.get(variable.name, ()) for variable in variables)
+    each = len(model.table) + sum(math.prod(len(pymc_model.coords[dim]) for dim in own) for own in dims)
+    if int(draws) * each > MAX_PREDICTIONS:
+        raise ValueError(
+            f"{draws:,} draws of {each:,} trials and variables are over the limit of {MAX_PREDICTIONS:,} values. "
+            "Ask for fewer draws."
+        )
     outputs = graph_replace([given.get(v, v) for v in variables], given, strict=False) if given else variables
     columns = draw(outputs, draws, int(rng.integers(2**62)))
     values = {variable.name: column[None] for variable, column in zip(variables, columns, strict=True)}

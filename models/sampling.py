@@ -21,7 +21,7 @@ from bayesobs.models.frames import whitened
 _CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 9000, 12_000, 18_000, 24_000)
 OPTIONS = ("draws", "tune", "chains", "target_accept", "adaptation", "progressbar")
 _ADAPTATIONS = ("diag", "draw_diag", "low_rank", "flow")  # Those of nutpie.
-_MAX_NUMBERS = 250_000_000
+_MAX_NUMBERS, _MAX_CHAINS = 250_000_000, 256
 _ACCEPTANCE = (0.85, 0.94, 0.98)
 _CRAWLING, _LONG_DEPTH = 0.04, 7  # Effective draws for each draw made; and the depth of the longest paths.
 # Learning correlations pays in small models. In larger ones, tuning is too short to learn them well.
@@ -52,6 +52,7 @@ def sample(
     for name, value in ("draws", 1 if draws is None else draws), ("tune", tune), ("chains", chains):
         if not isinstance(value, Integral) or value < 1:
             raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
+    require("chains", chains, 1, _MAX_CHAINS)
     if target_accept is not None:
         require("target_accept", target_accept, 0.1, 0.999)
     affordable = _MAX_NUMBERS // (chains * density.size)
@@ -76,8 +77,8 @@ def sample(
     def attempt(settings: Settings, earlier: Restart | None) -> Trace:
         try:
             target = _target(density, settings, earlier, bar)
-            if settings["adaptation"] == CURVATURE:
-                settings = settings | {"tune": min(settings["tune"], math.ceil(tune / 3))}
+            if settings["adaptation"] == CURVATURE:  # The pilots did the rest of the tuning.
+                settings = settings | {"tune": math.ceil(tune / 3)}
             with bar(desc="Sampling") as shown:
                 outcome = Chains(density, target, settings, lengths, shown).finish(derive, remedy)
         except KeyboardInterrupt:
@@ -134,7 +135,13 @@ def _remedy(settings: Settings, rough: Convergence, stats: Any, keep_acceptance:
         return again | _with_acceptance(higher[0])
     # NUTS turns back when most directions have. A slow one then diffuses, and gains as the square of a longer path.
     crawling = rough.ess < min(_CRAWLING * stats["n_steps"].size, MIN_ESS / 3)
-    if crawling and not settings["mindepth"] and steps < 2 ** (_LONG_DEPTH - 0.5):
+    # In a frame made from the curvature, though, what is slow is crossing between modes, which long paths do no better.
+    if (
+        crawling
+        and settings["adaptation"] != CURVATURE
+        and not settings["mindepth"]
+        and steps < 2 ** (_LONG_DEPTH - 0.5)
+    ):
         depth = min(round(math.log2(steps + 1)) + 2, _LONG_DEPTH)
         return again | {"mindepth": depth, "tune": max(settings["tune"] // 2, 1)}
     return None

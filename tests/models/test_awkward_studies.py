@@ -93,6 +93,11 @@ def test_missed_trials_are_counted():
     assert set(range(len(trials))) - set(result.log_likelihood["row"].values) == {2, 30}
 
 
+def test_too_many_draws_from_the_hyperpriors_are_refused():
+    with pytest.raises(ValueError, match="limit of 500,000,000"):
+        bo.EstimationModel(study(1)).sample_prior(10**8)
+
+
 def test_a_pickled_model_gives_the_same_draws():
     model = bo.EstimationModel(TRIALS, lapse=pm.Beta.dist(1, 30), noise_sd="1 + contrast + (1 | subject)")
     first = quick_fit(model)

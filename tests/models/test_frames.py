@@ -42,6 +42,10 @@ def test_the_same_seed_gives_the_same_draws_however_short_the_tuning(regression)
     assert not one.posterior.equals(other.posterior)
 
 
-def test_an_unknown_adaptation_is_refused(regression):
-    with pytest.raises(ValueError, match=r"adaptation must be one of .* not 'dense'"):
-        sampling.sample(regression, 1, adaptation="dense")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"adaptation": "dense"}, "adaptation must be one of .* not 'dense'"), ({"chains": 1000}, "chains must be")],
+)
+def test_bad_options_are_refused(regression, options, message):
+    with pytest.raises(ValueError, match=message):
+        sampling.sample(regression, 1, **options)

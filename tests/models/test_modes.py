@@ -9,6 +9,7 @@ from scipy import stats
 
 import bayesobs as bo
 from bayesobs.models import sampling
+from bayesobs.models.density import Density
 from bayesobs.models.modes import MultimodalDensity
 
 # Far too narrow for a chain to cross between, and no mirror images of each other.
@@ -48,6 +49,15 @@ def test_a_curved_ridge_is_one_mode():
         pm.Potential("ridge", -200 * (x[1] - x[0] ** 2) ** 2 + 0.5 * x[1] ** 2 + 0.5 * x[0] ** 2)
         pm.Potential("humps", -0.1 * (x[0] ** 2 - 1) ** 2)
     assert len(MultimodalDensity(model).centres) == 1
+
+
+def test_chains_that_stay_in_separate_modes_give_up_early_and_say_so():
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        pm.Potential("wall", -1e4 * pt.exp(-((x / 0.01) ** 2)) - 50 * (x**2 - 1) ** 2)
+    with pytest.warns(bo.ConvergenceWarning, match="the chains disagree on x"):
+        trace = sampling.sample(Density(model), 1, chains=8, progressbar=False)
+    assert trace.notes["draws_made"] < 24_000
 
 
 def test_a_model_too_large_for_its_curvature_to_be_used():

@@ -161,6 +161,20 @@ def test_several_files(tmp_path):
         read_trials([one, saved(tmp_path, "stimulus,answer\n1,2\n")])
 
 
+@pytest.mark.parametrize("copies", [1, 3])
+def test_too_many_rows_are_refused_before_any_is_parsed(tmp_path, copies):
+    paths = [tmp_path / f"{i}.csv" for i in range(copies)]
+    for path in paths:
+        path.write_text('stimulus,response\n"unclosed\n' + "1,1\n" * (2_010_000 // copies))
+    with pytest.raises(ValueError, match="limit of 2,000,000"):
+        read_trials(paths)
+
+
+def test_empty_rows_do_not_count_toward_the_limit(tmp_path):
+    (tmp_path / "padded.csv").write_text("stimulus,response\n1,2\n" + ",\n" * 2_010_000)
+    assert len(read_trials(tmp_path / "padded.csv")) == 1
+
+
 def test_size_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(grids, "MAX_TRIALS", 2)
     with pytest.raises(ValueError, match="limit of 2"):
