@@ -5,6 +5,7 @@ import pandas as pd
 
 from bayesobs.models.components import LatticePrior, Mapping, ReportNoise, Shape
 from bayesobs.models.observer import Observer
+from bayesobs.models.requirements import require_count
 
 BLOCKS = {"short": (0.45, 0.825), "long": (0.75, 1.125)}
 """The range of each block's intervals, in seconds."""
@@ -29,8 +30,7 @@ def example_observer(block: str = "short", weber_fraction: float = WEBER_FRACTIO
 
 def example_trials(seed: int | None = 1, *, repeats: int = 50, weber_fraction: float = WEBER_FRACTION) -> pd.DataFrame:
     """One subject reproduces six intervals, each `repeats` times, in a "short" and in a "long" block."""
-    if not (isinstance(repeats, int | np.integer) and 1 <= repeats <= 100_000):
-        raise ValueError(f"repeats must be a whole number from 1 to 100,000, not {repeats!r}.")
+    require_count("repeats", repeats, 1, 100_000)
     rng, blocks = np.random.default_rng(seed), []
     for block, span in BLOCKS.items():
         stimuli = rng.permutation(np.repeat(np.linspace(*span, _LEVELS).round(3), repeats))

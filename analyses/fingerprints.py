@@ -3,7 +3,6 @@
 import hashlib
 import json
 from dataclasses import fields, is_dataclass
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -14,9 +13,11 @@ import xarray as xr
 from bayesobs.models.design import Design
 from bayesobs.models.model import Model
 
+_METHOD = "0.1.0"  # Not the package's version: an upgrade must not orphan a checkpoint.
+
 
 def fingerprint(*parts: object) -> str:
-    return hashlib.sha256(json.dumps([version("bayesobs"), parts], default=_content).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([_METHOD, parts], default=_content).encode()).hexdigest()
 
 
 def _content(value: Any) -> object:

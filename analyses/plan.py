@@ -5,7 +5,6 @@ import warnings
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -24,6 +23,7 @@ from bayesobs.analyses.quick_draws import quick_draws
 from bayesobs.models.convergence import ConvergenceWarning
 from bayesobs.models.declare import check_names
 from bayesobs.models.design import Design
+from bayesobs.models.requirements import require_count
 from bayesobs.models.sampling import resolve_seed
 
 GIVEN = "given"
@@ -125,9 +125,8 @@ def plan(
     """
     aim = Target.of(design, target)
     budget = round(design.trials) if trials is None else trials
-    for name, value, least, most in ("trials", budget, 10, MOST_TRIALS), ("confirm", confirm, 1, 100):
-        if not isinstance(value, Integral) or not least <= value <= most:
-            raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}.")
+    require_count("trials", budget, 10, MOST_TRIALS)
+    require_count("confirm", confirm, 1, 100)
     follows = follows_stimuli(design) if prior_follows is None else prior_follows
     freedom = Freedom(frequencies, allocation, stimuli, added_noise, control, follows)
     runs = Runs(aim, resolve_seed(seed), executor, checkpoint, progress, options)

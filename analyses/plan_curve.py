@@ -19,8 +19,8 @@ from bayesobs.analyses.plan_references import reference_designs
 from bayesobs.analyses.plan_runs import Runs
 from bayesobs.analyses.plan_target import ERROR, Target
 from bayesobs.analyses.quick_draws import climb
-from bayesobs.models.components import require
 from bayesobs.models.design import Design
+from bayesobs.models.requirements import require
 
 MOST_TRIALS = 1_000_000
 _SAMPLED_AT = (0.125, 0.5, 2.0, 8.0)  # Times the design's own trials.

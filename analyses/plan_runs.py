@@ -13,8 +13,8 @@ import pandas as pd
 from bayesobs.analyses.fingerprints import fingerprint
 from bayesobs.analyses.identify import identify
 from bayesobs.analyses.plan_target import Target
-from bayesobs.analyses.recovery import check_options, quietly
 from bayesobs.analyses.screen import screen
+from bayesobs.analyses.studies import check_options, quietly
 from bayesobs.analyses.sweep import Result, sweep
 from bayesobs.models.design import Design
 

@@ -13,10 +13,11 @@ import pandas as pd
 from bayesobs.analyses.plan_priors import with_learnt_priors
 from bayesobs.analyses.plan_references import NOISE, rebuilt
 from bayesobs.analyses.plan_target import ADDED_NOISE, BASE, NO_NOISE, Target
-from bayesobs.models.components import Mixture, require
+from bayesobs.models.components import Mixture
 from bayesobs.models.declare import check_names
 from bayesobs.models.design import Condition, Design
-from bayesobs.models.design_condition import checked_stimuli
+from bayesobs.models.design_checks import checked_stimuli
+from bayesobs.models.requirements import require
 from bayesobs.ops.jit import Floats
 
 MAX_KINDS = 600

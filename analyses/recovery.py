@@ -1,12 +1,9 @@
 """Parameter recovery: simulate many data sets, fit each, and set the estimates beside the truth."""
 
-import json
 import os
-import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -15,16 +12,12 @@ import xarray as xr
 from matplotlib.figure import Figure
 
 from bayesobs.analyses import ranks, recovery_plots
-from bayesobs.analyses.fingerprints import fingerprint
 from bayesobs.analyses.scalars import element_labels
-from bayesobs.analyses.sweep import Result, sweep
+from bayesobs.analyses.studies import quietly, run_study
+from bayesobs.analyses.sweep import Result
 from bayesobs.analyses.truths import FromDesign, FromHyperpriors, Truth, truth_of
-from bayesobs.models import sampling
-from bayesobs.models.components import require
-from bayesobs.models.convergence import Convergence, ConvergenceWarning
-from bayesobs.models.declare import check_names
+from bayesobs.models.requirements import require
 
-MAX_DATASETS = 100_000
 _RANKED_DRAWS = 99
 _COLUMNS = ["parameter", "variable", "truth", "mean", "median", "sd", "low", "high", "rank"]
 
@@ -134,72 +127,6 @@ def recover(
     ranked = next(result["ranked_draws"] for result in results if "rows" in result)
     calibrating = isinstance(source, FromHyperpriors) and not source.given
     return Recovery(pd.DataFrame(rows, columns=["dataset", *_COLUMNS]), fits, interval, ranked, calibrating)
-
-
-def run_study(
-    job: Callable[[int, int], Result],
-    datasets: int,
-    options: dict[str, Any],
-    seed: int,
-    executor: Executor | None,
-    checkpoint: str | os.PathLike[str] | None,
-    progress: bool,
-) -> tuple[list[Result], pd.DataFrame]:
-    """Each data set's result, and a table of how its fits went, which `job` reports under "fit"."""
-    if not isinstance(datasets, Integral) or not 1 <= datasets <= MAX_DATASETS:
-        raise ValueError(f"datasets must be a whole number from 1 to {MAX_DATASETS:,}, not {datasets!r}.")
-    check_options(options)
-    results = sweep(
-        _Guarded(job),
-        range(datasets),
-        seed=seed,
-        executor=executor,
-        checkpoint=checkpoint,
-        fingerprint="" if checkpoint is None else fingerprint(job),
-        progress=progress,
-    )
-    blank = {"converged": False, "r_hat": np.nan, "ess": np.nan, "divergent": np.nan, "error": ""}
-    fits = pd.DataFrame([blank | result["fit"] for result in results]).rename_axis("dataset")
-    errors = fits["error"][fits["error"] != ""]
-    if len(errors) == datasets:
-        raise ValueError(f"No data set could be fitted. {errors.iloc[0]}")
-    if not fits["converged"].all():
-        warnings.warn(
-            f"Of {datasets} data sets, {len(errors)} could not be fitted and are left out, and "
-            f"{(~fits['converged']).sum() - len(errors)} did not converge and are kept. See `fits`.",
-            ConvergenceWarning,
-            stacklevel=3,
-        )
-    return results, fits
-
-
-@dataclass(frozen=True, eq=False)
-class _Guarded:
-    """One impossible data set should not cost a study its others."""
-
-    job: Any
-
-    def __call__(self, position: int, seed: int) -> Result:
-        try:
-            return self.job(position, seed)
-        except (ValueError, RuntimeError) as error:
-            return {"fit": {"error": f"{type(error).__name__}: {error}"}}
-
-
-def check_options(options: dict[str, Any]) -> None:
-    check_names(options, [name for name in sampling.OPTIONS if name != "progressbar"], "option")
-
-
-def quietly(fit: Callable[..., xr.DataTree], *arguments: Any, **options: Any) -> tuple[xr.DataTree, Result]:
-    """A fit, and its convergence figures in place of a warning."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        result = fit(*arguments, progressbar=False, **options)
-    notes = json.loads(result.attrs["inference"])
-    if notes["interrupted"]:
-        raise KeyboardInterrupt  # A part of a fit must not be kept as if it were whole.
-    convergence = Convergence(**notes["convergence"])
-    return result, {"converged": convergence.converged, **notes["convergence"]}
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,13 +12,13 @@ import pandas as pd
 from arviz_stats import loo
 from matplotlib.figure import Figure
 
-from bayesobs.analyses.recovery import quietly, run_study
 from bayesobs.analyses.recovery_plots import plot_confusion
+from bayesobs.analyses.studies import quietly, run_study
 from bayesobs.analyses.sweep import Result
 from bayesobs.analyses.truths import Truth, truth_of
-from bayesobs.models.components import require
 from bayesobs.models.declare import check_names
 from bayesobs.models.model import Model
+from bayesobs.models.requirements import require
 
 UNDECIDED = "(undecided)"
 

@@ -10,8 +10,8 @@ import xarray as xr
 from bayesobs.analyses.plan_target import Target, named_draws, width
 from bayesobs.analyses.quick_draws import quick_draws
 from bayesobs.analyses.scalars import element_labels
-from bayesobs.models.components import require
 from bayesobs.models.design import Design
+from bayesobs.models.requirements import require
 from bayesobs.models.sampling import resolve_seed
 
 

@@ -6,6 +6,7 @@ imports, so that help is instant, and raises ValueError for a user's mistake.
 """
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -46,6 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "run" not in arguments:
         parser.error("a command is needed")
     os.environ.setdefault("MPLBACKEND", "agg")
+    gc.set_threshold(100_000)  # Importing and compiling make millions of lasting objects, which it would scan often.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every label.
     try:

@@ -48,8 +48,8 @@ def run(arguments: argparse.Namespace) -> None:
     from bayesobs.analyses.fingerprints import fingerprint
     from bayesobs.analyses.identify import identify
     from bayesobs.analyses.plan import plan
-    from bayesobs.models.components import require
     from bayesobs.models.declare import check_names
+    from bayesobs.models.requirements import require
 
     designs, settings = chosen_designs(arguments.designs), _settings(arguments)
     name, precision = settings.pop("design", next(iter(designs))), settings.pop("precision", None)

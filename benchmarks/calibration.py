@@ -6,12 +6,15 @@ Every model has its default hyperpriors, fixed by a placeholder data set before 
 import argparse
 import time
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 import bayesobs as bo
+from bayesobs.analyses import example
 
 # Shorter than a default fit, which if anything makes the test harder: ranks of correlated draws crowd the ends.
 CHAINS = {"chains": 2, "tune": 200, "draws": 500, "seed": 1, "progress": False}
@@ -77,9 +80,31 @@ def group_difference(datasets, folder, task):
         print(study.summary().loc[rows["parameter"].unique()].round(3).to_string(), flush=True)
 
 
+def one_truth(datasets):
+    """The example's observer again and again, with flat or bell-shaped priors, and with the report noise known."""
+    known = {"report_sd": 0.02, "report_weber": example.REPORT_WEBER}
+    for label, bell, options in ("flat", False, {}), ("bell", True, {}), ("flat, report known", False, known):
+        found = []
+        for seed in range(datasets):
+            blocks, rng = [], np.random.default_rng(seed)
+            for name, span in example.BLOCKS.items():
+                observer = bo.example_observer(name)
+                if bell:
+                    normal = stats.norm(*observer.prior.moments(observer.mapping)[:2])
+                    prior = bo.LatticePrior.from_density(normal.pdf, span, observer.mapping, margin=0.8)
+                    observer = replace(observer, prior=prior)
+                blocks.append(observer.simulate(np.repeat(np.linspace(*span, 6), 50), rng).assign(block=name))
+            model = bo.EstimationModel(pd.concat(blocks), prior_by="block", **options)
+            result = model.fit(seed, chains=2, tune=200, draws=500, log_likelihood=False, progressbar=False)
+            found.append(np.quantile(result.posterior["weber_fraction"], [0.05, 0.5, 0.95]))
+        low, median, high = np.transpose(found)
+        held = ((low < example.WEBER_FRACTION) & (high > example.WEBER_FRACTION)).sum()
+        print(f"{label}: Weber fraction {median.mean():.3f} (SE {stats.sem(median):.3f}); held in {held} of {datasets}")
+
+
 if __name__ == "__main__":
     models = {make.__name__: make for make in (estimation, two_tone, full_observer)}
-    parts = [*models, "group_choices", "group_estimates"]
+    parts = [*models, "one_truth", "group_choices", "group_estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("keep", type=Path, help="a folder for figures, from which a run resumes")
     parser.add_argument("parts", nargs="*", choices=parts, help="by default, all")
@@ -91,6 +116,8 @@ if __name__ == "__main__":
         started = time.perf_counter()
         if part in models:
             calibrate(models[part](), arguments.datasets, arguments.keep / part)
+        elif part == "one_truth":
+            one_truth(arguments.datasets)
         else:
             group_difference(arguments.datasets, arguments.keep / part, part.removeprefix("group_"))
         print(f"{time.perf_counter() - started:.0f} s", flush=True)

@@ -22,7 +22,6 @@ from bayesobs.models.comparison_noise import (
     typical_difference,
 )
 from bayesobs.models.comparison_task import INTERVALS, STATISTICS, ComparisonTask, FullTask, MemoryTask, TwoToneTask
-from bayesobs.models.components import positive_range, require
 from bayesobs.models.declare import Declarer, as_param, check_names, is_number
 from bayesobs.models.estimation import typical_mapping, units_of
 from bayesobs.models.factors import Grid, columns_of
@@ -30,6 +29,7 @@ from bayesobs.models.lattice import prior_levels
 from bayesobs.models.model import Model
 from bayesobs.models.parameters import PARAMETERS
 from bayesobs.models.priors import declare_priors
+from bayesobs.models.requirements import positive_range, require
 from bayesobs.models.sources import Declaration, Fixed, has_subjects
 from bayesobs.models.trials import Trials, comparison_trials, trial_positions
 from bayesobs.ops.jit import Floats

@@ -21,12 +21,12 @@ from bayesobs.models.comparison_noise import (
 )
 from bayesobs.models.comparison_observers import ComparisonObserver
 from bayesobs.models.comparison_task import INTERVALS, STATISTICS, ComparisonTask, FullTask, TwoToneTask
-from bayesobs.models.components import require
 from bayesobs.models.declare import Declarer
 from bayesobs.models.design_assumptions import WEIGHTS, Assumptions, labelled_references, paper_hyperpriors
-from bayesobs.models.design_condition import MAX_STIMULI, MAX_TRIALS, checked_shares
+from bayesobs.models.design_checks import MAX_STIMULI, MAX_TRIALS, checked_shares, require_near_range, shared_range
 from bayesobs.models.estimation import typical_mapping, units_of
 from bayesobs.models.factors import Grid
+from bayesobs.models.requirements import require
 from bayesobs.models.sources import Declaration
 from bayesobs.models.two_tone import TwoToneObserver, pair_of, require_positive
 from bayesobs.ops.cells import group
@@ -68,12 +68,7 @@ class ComparisonCondition:
         if getattr(self.observer, "log_scale", True):
             require_positive(first=first, second=second)
         if isinstance(self.observer, ComparisonObserver):
-            low, high = self.observer.mapping.stimulus_range
-            if first.min() > 10 * high or first.max() < low / 10:
-                raise ValueError(
-                    f"The stimuli lie far outside the observer's stimulus_range, {low:g} to {high:g}. "
-                    "Are they in the same units?"
-                )
+            require_near_range(first, self.observer.mapping.stimulus_range)
         require("trials", self.trials, 0.0, MAX_TRIALS, above=True)
         frequencies = None if self.frequencies is None else np.ravel(self.frequencies)
         checked = {"first": first, "second": second, "frequencies": checked_shares(frequencies, len(first))}
@@ -153,10 +148,8 @@ def _two_tone(
 def _full(
     observers: Mapping[str, ComparisonObserver], table: pd.DataFrame, assumptions: Assumptions
 ) -> tuple[ComparisonTask, list[Declaration], xr.Dataset]:
-    spans = {observer.mapping.stimulus_range for observer in observers.values()}
-    if len(spans) > 1:
-        raise ValueError(f"Every observer needs the same stimulus_range; they have {sorted(spans)}.")
-    (span,), cells, each = spans, table.drop_duplicates("condition"), list(observers.values())
+    each, cells = list(observers.values()), table.drop_duplicates("condition")
+    span = shared_range(each)
     hyperpriors = paper_hyperpriors(span[1]) if assumptions.protocol == "paper" else {}
     declarer = Declarer(cells, units_of(span))
     references = dict(zip(MAPPING, np.array([[o.mapping.scale, o.mapping.exponent] for o in each]).T, strict=True))

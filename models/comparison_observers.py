@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesobs.models.components import LatticePrior, Mapping, require
+from bayesobs.models.components import LatticePrior, Mapping
+from bayesobs.models.requirements import require
 from bayesobs.models.two_tone import pair_of, require_positive, trial_frame
 from bayesobs.ops.choice import choice_logp
 from bayesobs.ops.jit import Floats

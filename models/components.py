@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import nnls
 from scipy.stats import norm
 
+from bayesobs.models.requirements import finite_list, positive_range, require, require_count
 from bayesobs.ops import prior
 from bayesobs.ops.cells import numbers
 from bayesobs.ops.jit import Floats
@@ -20,45 +20,16 @@ from bayesobs.ops.responses import PAPER_REACH
 from bayesobs.ops.shapes import check_moments, unit_mixtures
 
 
-def require(name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, above: bool = False) -> None:
-    """Refuse anything but a finite number from `low` (or `above` it) to `high`."""
-    if isinstance(value, np.ndarray) and value.ndim == 0:
-        value = value.item()
-    number = isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)
-    if not (number and (low < value if above else low <= value) and value <= high):
-        lower = "" if low == -math.inf else f" {'above' if above else 'of at least'} {low:g}"
-        upper = "" if high == math.inf else f" and at most {high:g}"
-        raise ValueError(f"{name} must be a finite number{lower}{upper}, not {value!r}.")
-
-
 def _set(instance: object, **values: Any) -> None:
     for name, value in values.items():
         object.__setattr__(instance, name, value)
 
 
-def _numbers(name: str, values: Any) -> Floats:
-    try:
-        array = np.array(values, dtype=float)
-    except (TypeError, ValueError):
-        array = np.array(np.nan)
-    if array.ndim != 1 or not array.size or not np.isfinite(array).all():
-        raise ValueError(f"{name} must be a list of finite numbers.")
-    array.flags.writeable = False
-    return array
-
-
-def positive_range(name: str, values: Any, *, strict: bool = True) -> tuple[float, float]:
-    ends = _numbers(name, values)
-    if len(ends) != 2 or not 0 < ends[0] <= ends[1] or (strict and ends[0] == ends[1]):
-        raise ValueError(f"{name} must be two positive, increasing numbers, not {values!r}.")
-    return float(ends[0]), float(ends[1])
-
-
 def _weights(name: str, values: Any) -> Floats:
-    weights = _numbers(name, values)
+    weights = finite_list(name, values)
     if weights.min() < 0 or weights.sum() == 0:
         raise ValueError(f"{name} must not be negative, nor all zero.")
-    return _numbers(name, weights / weights.sum())
+    return finite_list(name, weights / weights.sum())
 
 
 class _EqualByValue:
@@ -128,7 +99,7 @@ class Mixture(_EqualByValue):
 
     def __post_init__(self) -> None:
         weights = _weights("A mixture's weights", self.weights)
-        means, sds = _numbers("A mixture's means", self.means), _numbers("A mixture's sds", self.sds)
+        means, sds = finite_list("A mixture's means", self.means), finite_list("A mixture's sds", self.sds)
         if not len(weights) == len(means) == len(sds) or min(sds) <= 0:
             raise ValueError("A mixture needs as many weights as means and sds, and positive sds.")
         _set(self, weights=weights, means=means, sds=sds)
@@ -217,8 +188,7 @@ class LatticePrior(_EqualByValue):
 
         The lattice lies in the space of `mapping`, which should be the observer's: logarithmic by default.
         """
-        if not (isinstance(components, Integral) and 2 <= components <= MAX_COMPONENTS):
-            raise ValueError(f"components must be a whole number from 2 to {MAX_COMPONENTS}, not {components!r}.")
+        require_count("components", components, 2, MAX_COMPONENTS)
         mapping = Mapping(range) if mapping is None else mapping
         if not isinstance(mapping, Mapping):
             raise ValueError(f"mapping must be a Mapping, not {mapping!r}.")

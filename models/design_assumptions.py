@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesobs.models.components import LatticePrior, require
+from bayesobs.models.components import LatticePrior
 from bayesobs.models.components import Mapping as StimulusMapping
 from bayesobs.models.declare import Declarer, as_param, check_names
 from bayesobs.models.factors import Grid, columns_of, first_rows
 from bayesobs.models.lattice import Lattice, prior_levels
 from bayesobs.models.parameters import Param
+from bayesobs.models.requirements import require
 from bayesobs.models.smooth_prior import NAME as WEIGHTS
 from bayesobs.models.smooth_prior import declare_weights
 from bayesobs.models.sources import Declaration, Fixed

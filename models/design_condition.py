@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayesobs.models.components import Mixture, require
+from bayesobs.models.components import Mixture
 from bayesobs.models.declare import Declarer
 from bayesobs.models.design_assumptions import WEIGHTS, Assumptions, labelled_references, paper_hyperpriors
+from bayesobs.models.design_checks import MAX_TRIALS, checked_shares, checked_stimuli, require_near_range, shared_range
 from bayesobs.models.design_control import CONTROL, ControlledTask, on_control_trials
 from bayesobs.models.design_grid import representative_stimuli, response_grid
 from bayesobs.models.estimation import PARAMETER_NAMES, declare_observer, typical_mapping, units_of
@@ -19,39 +20,19 @@ from bayesobs.models.estimation_task import EstimationTask
 from bayesobs.models.factors import Grid
 from bayesobs.models.observer import Observer
 from bayesobs.models.parameters import PARAMETERS
+from bayesobs.models.requirements import require
 from bayesobs.models.sources import Declaration, Fixed
 from bayesobs.ops import responses
 from bayesobs.ops.cells import numbers
 from bayesobs.ops.jit import Floats, Ints
 from bayesobs.ops.shapes import check_moments
 
-MAX_STIMULI, MAX_TRIALS = 100_000, 10_000_000
 _LIKELIHOOD_SHAPE = ("likelihood_skew", "likelihood_kurtosis")
 _LOSS_SPACE = ("loss_scale", "loss_exponent")
 _FREE = {
     "fit": {name for name in PARAMETER_NAMES if name == WEIGHTS or PARAMETERS[name].fixed is None},
     "paper": set(PARAMETER_NAMES) - {"report_shift", "report_gain", "outlier"},
 }
-
-
-def checked_stimuli(given: Any) -> Floats:
-    stimuli = np.array(numbers("stimuli", given), ndmin=1)
-    if stimuli.ndim > 1 or not stimuli.size or not (np.isfinite(stimuli) & (stimuli > 0)).all():
-        raise ValueError("stimuli must be a list of one or more positive, finite numbers.")
-    if len(stimuli) > MAX_STIMULI:
-        raise ValueError(f"There are {len(stimuli):,} stimuli; the limit is {MAX_STIMULI:,}.")
-    return stimuli
-
-
-def checked_shares(frequencies: Any, count: int) -> Floats:
-    """Relative frequencies as shares that add up to 1. None is equal shares."""
-    shares = np.ones(count) if frequencies is None else numbers("frequencies", frequencies)
-    if shares.shape != (count,):
-        raise ValueError(f"frequencies must be {count} numbers, one for each of the stimuli.")
-    if not (np.isfinite(shares).all() and shares.min() >= 0 and shares.max() > 0):
-        raise ValueError("frequencies must be finite and not negative, and not all zero.")
-    shares = shares / shares.max()
-    return shares / shares.sum()
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +61,7 @@ class Condition:
         if self.observer.report.sd == self.observer.report.weber == 0:
             raise ValueError("The observer needs report noise: give ReportNoise a positive sd or weber.")
         stimuli = checked_stimuli(self.stimuli)
-        low, high = self.observer.mapping.stimulus_range
-        if stimuli.min() > 10 * high or stimuli.max() < low / 10:
-            raise ValueError(
-                f"The stimuli lie far outside the observer's stimulus_range, {low:g} to {high:g}. "
-                "Are they in the same units?"
-            )
+        require_near_range(stimuli, self.observer.mapping.stimulus_range)
         require("trials", self.trials, 0.0, MAX_TRIALS, above=True)
         if not isinstance(self.control, bool):
             raise ValueError(f"control must be True or False, not {self.control!r}.")
@@ -128,10 +104,8 @@ class Condition:
     ) -> tuple[EstimationTask, list[Declaration], xr.Dataset]:
         assumptions.check(PARAMETER_NAMES)
         observers = {name: c.observer for name, c in conditions.items() if not c.control}
-        spans = {condition.observer.mapping.stimulus_range for condition in conditions.values()}
-        if len(spans) > 1:
-            raise ValueError(f"Every observer needs the same stimulus_range; they have {sorted(spans)}.")
-        (span,), priors = spans, {name: o.prior for name, o in observers.items() if o.prior}
+        span = shared_range([condition.observer for condition in conditions.values()])
+        priors = {name: o.prior for name, o in observers.items() if o.prior}
         if priors and len(priors) < len(observers):
             raise ValueError("Either every condition's observer has a prior, or none has.")
         if not priors and assumptions.mentions(WEIGHTS):

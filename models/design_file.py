@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from bayesobs.models.components import LatticePrior, Mapping, ReportNoise, Shape, positive_range, require
+from bayesobs.models.components import LatticePrior, Mapping, ReportNoise, Shape
 from bayesobs.models.declare import check_names
 from bayesobs.models.design import Condition, Design
-from bayesobs.models.design_condition import MAX_STIMULI, checked_stimuli
+from bayesobs.models.design_checks import MAX_STIMULI, checked_stimuli
 from bayesobs.models.estimation import PARAMETER_NAMES
 from bayesobs.models.observer import Observer
 from bayesobs.models.parameters import Param
+from bayesobs.models.requirements import positive_range, require
 from bayesobs.ops.jit import Floats
 
 type Table = dict[str, Any]

@@ -10,12 +10,13 @@ import pandas as pd
 
 from bayesobs.models import stimuli
 from bayesobs.models.columns import group_codes
-from bayesobs.models.components import Mapping, positive_range, require
+from bayesobs.models.components import Mapping
 from bayesobs.models.declare import Declarer, check_names
 from bayesobs.models.estimation_task import EstimationTask
 from bayesobs.models.lines import response_lines
 from bayesobs.models.model import Model
 from bayesobs.models.priors import declare_priors
+from bayesobs.models.requirements import positive_range, require
 from bayesobs.models.sources import Declaration, Fixed
 from bayesobs.models.trials import estimation_trials
 

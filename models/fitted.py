@@ -16,6 +16,7 @@ from bayesobs.models.columns import find_column, levels, listing
 from bayesobs.models.comparison_task import FullTask, MemoryTask, TwoToneTask
 from bayesobs.models.design_control import ControlledTask
 from bayesobs.models.estimation_task import EstimationTask
+from bayesobs.models.requirements import require_count
 from bayesobs.models.sources import Source, kernel_form
 from bayesobs.models.task import Column, Task, cells_of
 from bayesobs.ops.jit import Floats
@@ -60,8 +61,7 @@ class Fitted:
 
     def thinned(self, most: int) -> Self:
         """With evenly spaced draws, at most `most` in all but one at least from each chain."""
-        if not isinstance(most, Integral) or most < 1:
-            raise ValueError(f"draws must be a positive whole number, not {most!r}.")
+        require_count("draws", most)
         length, other = self.draws.sizes["draw"], copy.copy(self)
         kept = min(max(most // self.draws.sizes["chain"], 1), length)
         other.draws = self.draws.isel(draw=np.arange(kept) * length // kept) if kept < length else self.draws

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from bayesobs.models.components import LatticePrior, Mapping, require
+from bayesobs.models.components import LatticePrior, Mapping
 from bayesobs.models.factors import Factor, Grid, columns_of
+from bayesobs.models.requirements import require, require_count
 from bayesobs.models.sources import Fixed
 from bayesobs.models.stimuli import require_one_distribution, stimulus_range
 from bayesobs.ops.jit import Floats
@@ -65,8 +65,7 @@ class Lattice:
         require("prior_margin", margin, 0.0)
         if size is None:
             size = int(np.clip(8 * round(((width + 2 * margin) / spacing + 1) / 8), _FEWEST, _MOST))  # Whole vectors.
-        if not isinstance(size, Integral) or not 3 <= size <= MAX_SIZE:
-            raise ValueError(f"prior_components must be a whole number from 3 to {MAX_SIZE}, not {size!r}.")
+        require_count("prior_components", size, 3, MAX_SIZE)
         return cls(levels, [LatticePrior(np.ones(size), span, margin) for span in ranges], mapping)
 
     @property

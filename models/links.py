@@ -10,8 +10,6 @@ from scipy import special
 
 from bayesobs.ops.cells import is_symbolic
 
-AXES = ("identity", "log", "logit", "kurtosis")
-
 
 @dataclass(frozen=True)
 class Link:
@@ -20,7 +18,7 @@ class Link:
     A standard normal on a bounded link is uniform along the axis. The kurtosis axis is √(κ + 2).
     """
 
-    axis: str = "identity"
+    axis: str = "identity"  # Or "log", "logit" or "kurtosis".
     bounds: tuple[float, float] | None = None
 
     def from_natural(self, value: Any) -> Any:

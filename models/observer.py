@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayesobs.models.components import LatticePrior, Mapping, Mixture, ReportNoise, Shape, require
+from bayesobs.models.components import LatticePrior, Mapping, Mixture, ReportNoise, Shape
+from bayesobs.models.requirements import require
 from bayesobs.ops import responses
 from bayesobs.ops.cells import numbers
 from bayesobs.ops.jit import Floats

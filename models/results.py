@@ -5,7 +5,6 @@ import math
 from dataclasses import asdict
 from importlib.metadata import version
 from itertools import pairwise
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from bayesobs.models.density import labelled
 from bayesobs.models.fitted import FORMAT_VERSION, MAX_PREDICTIONS, Fitted
 from bayesobs.models.lattice import EXTENT
 from bayesobs.models.random_draws import draw
+from bayesobs.models.requirements import require_count
 from bayesobs.models.task_space import prior_density
 
 if TYPE_CHECKING:
@@ -81,8 +81,7 @@ def assemble(
 
 def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, Any] | None = None) -> xr.DataTree:
     """Draws from the hyperpriors. `given` puts constants in the place of some of the PyMC model's variables."""
-    if not isinstance(draws, Integral) or draws < 1:
-        raise ValueError(f"draws must be a positive whole number, not {draws!r}.")
+    require_count("draws", draws)
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
     variables = pymc_model.free_RVs + pymc_model.deterministics
     dims = (pymc_model.named_vars_to_dims.get(variable.name, ()) for variable in variables)

@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
 from bayesobs.models.chains import CURVATURE, Chains, Derive, Restart, Settings, Trace
-from bayesobs.models.components import require
 from bayesobs.models.convergence import MAX_DIVERGENT, MIN_ESS, Convergence, ConvergenceWarning
 from bayesobs.models.density import Density
 from bayesobs.models.frames import whitened
+from bayesobs.models.requirements import require, require_count
 
 # Chains are checked only at these lengths, so that the result depends on the seed and not on timing.
 _CHECKS = (500, 750, 1000, 1500, 2000, 3000, 4000, 6000, 9000, 12_000, 18_000, 24_000)
@@ -49,10 +49,9 @@ def sample(
 
     `derive` adds the variables that follow from the model's own, so that they are checked too.
     """
-    for name, value in ("draws", 1 if draws is None else draws), ("tune", tune), ("chains", chains):
-        if not isinstance(value, Integral) or value < 1:
-            raise ValueError(f"{name} must be a positive whole number, not {value!r}.")
-    require("chains", chains, 1, _MAX_CHAINS)
+    require_count("draws", 1 if draws is None else draws)
+    require_count("tune", tune)
+    require_count("chains", chains, 1, _MAX_CHAINS)
     if target_accept is not None:
         require("target_accept", target_accept, 0.1, 0.999)
     affordable = _MAX_NUMBERS // (chains * density.size)

@@ -9,10 +9,8 @@ import pandas as pd
 
 from bayesobs.models.choices import read_choices, require_forward_coding
 from bayesobs.models.columns import (
-    find_column,
     group_codes,
     group_name,
-    levels,
     listing,
     name_key,
     numbers,
@@ -20,20 +18,6 @@ from bayesobs.models.columns import (
     set_aside,
     with_canonical_names,
 )
-from bayesobs.models.stimuli import require_one_distribution, stimulus_range
-
-__all__ = [
-    "MAX_TRIALS",
-    "Trials",
-    "comparison_trials",
-    "estimation_trials",
-    "find_column",
-    "levels",
-    "require_one_distribution",
-    "stimulus_range",
-    "task_of",
-    "trial_positions",
-]
 
 MAX_TRIALS = 2_000_000
 

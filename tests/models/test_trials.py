@@ -7,14 +7,12 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bayesobs.models.columns import find_column, levels
+from bayesobs.models.stimuli import require_one_distribution, stimulus_range
 from bayesobs.models.trials import (
     MAX_TRIALS,
     comparison_trials,
     estimation_trials,
-    find_column,
-    levels,
-    require_one_distribution,
-    stimulus_range,
     task_of,
 )
 
