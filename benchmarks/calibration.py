@@ -11,10 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import special, stats
 
 import bayesobs as bo
 from bayesobs.analyses import example
+from bayesobs.analyses.truths import truth_of
+from bayesobs.models.fitted import Fitted
 
 # Shorter than a default fit, which if anything makes the test harder: ranks of correlated draws crowd the ends.
 CHAINS = {"chains": 2, "tune": 200, "draws": 500, "seed": 1, "progress": False}
@@ -53,6 +55,25 @@ def calibrate(model, datasets, folder):
         f"{coverage.mean():.3f}, from {coverage.min():.3f} to {coverage.max():.3f}"
     )
     study.plot_ranks(list(test["p"].nsmallest(12).index)).savefig(folder.with_suffix(".png"))
+
+
+def against_weighting(datasets, folder):
+    """The full observer's intervals, against posteriors made with no chains: hyperprior draws, weighted."""
+    model = full_observer()
+    table = bo.recover(model, datasets, checkpoint=folder, **CHAINS).table.query("parameter == variable")
+    prior = Fitted(model.sample_prior(120_000, seed=0))
+    p_second = prior.moments(model.table)["mean"].values[0].clip(1e-12, 1 - 1e-12)
+    log_odds, base, found = special.logit(p_second), np.log1p(-p_second).sum(axis=1), []
+    seeds = np.random.SeedSequence(CHAINS["seed"]).generate_state(datasets).tolist()
+    for dataset, rows in table.groupby("dataset"):
+        simulated, _ = truth_of(model, None).simulate(np.random.default_rng(seeds[dataset]))
+        weights = special.softmax(base + log_odds @ simulated.table["choice"].to_numpy(float))
+        for row in rows.itertuples():
+            low, high, truth = weights @ ([row.low, row.high, row.truth] > prior.draws[row.variable].values.T)
+            found.append(
+                {"variable": row.variable, "mass in our interval": high - low, "coverage": 0.05 < truth < 0.95}
+            )
+    print(pd.DataFrame(found).groupby("variable").mean().round(3).to_string())
 
 
 def estimators(subjects, count):
@@ -104,7 +125,7 @@ def one_truth(datasets):
 
 if __name__ == "__main__":
     models = {make.__name__: make for make in (estimation, two_tone, full_observer)}
-    parts = [*models, "one_truth", "group_choices", "group_estimates"]
+    parts = [*models, "against_weighting", "one_truth", "group_choices", "group_estimates"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("keep", type=Path, help="a folder for figures, from which a run resumes")
     parser.add_argument("parts", nargs="*", choices=parts, help="by default, all")
@@ -116,6 +137,8 @@ if __name__ == "__main__":
         started = time.perf_counter()
         if part in models:
             calibrate(models[part](), arguments.datasets, arguments.keep / part)
+        elif part == "against_weighting":
+            against_weighting(arguments.datasets, arguments.keep / "full_observer")
         elif part == "one_truth":
             one_truth(arguments.datasets)
         else:

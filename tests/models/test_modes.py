@@ -5,11 +5,12 @@ import pandas as pd
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import bayesobs as bo
 from bayesobs.models import sampling
 from bayesobs.models.density import Density
+from bayesobs.models.fitted import Fitted
 from bayesobs.models.modes import MultimodalDensity
 
 # Far too narrow for a chain to cross between, and no mirror images of each other.
@@ -64,6 +65,21 @@ def test_a_model_too_large_for_its_curvature_to_be_used():
     trace = sampling.sample(bumps(2, size=120), 1, progressbar=False)
     shares = (WEIGHTS * stats.norm.pdf(MEANS, 0, np.hypot(1, SDS)).prod(axis=1))[:2]
     assert float((trace.posterior["x"][..., 0] > 0).mean()) == pytest.approx(shares[0] / shares.sum(), abs=0.05)
+
+
+def test_the_full_observers_posterior_is_that_of_weighted_hyperprior_draws():
+    rng = np.random.default_rng(2)
+    first = rng.normal(0.0, 0.3, 60)
+    listener = bo.TwoToneObserver(0.15, 0.1, (0.0, np.inf), (0.0, np.inf), bias=0.15)
+    model = bo.ComparisonModel(listener.simulate(*np.exp([first, rng.normal(first, 0.2)]), seed=rng), observer="full")
+    prior = Fitted(model.sample_prior(20_000, seed=0))
+    weights = special.softmax(prior.log_likelihood().values[0].sum(axis=1))
+    assert 1 / (weights @ weights) > 300
+
+    posterior = model.fit(seed=1, progressbar=False, log_likelihood=False).posterior
+    for name in "noise_ratio", "noise_sd", "prior_mean", "lapse":
+        below = np.quantile(posterior[name], [0.1, 0.5, 0.9]) > prior.draws[name].values.T
+        np.testing.assert_allclose(weights @ below, [0.1, 0.5, 0.9], atol=0.08)
 
 
 def test_the_full_observer_and_its_mirror_image_share_a_symmetric_posterior():
