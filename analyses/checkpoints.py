@@ -53,7 +53,7 @@ class Checkpoint:
         try:
             record = json.loads(path.read_text(encoding="utf-8"))
             version, study = record["format_version"], dict(record.get("study", {}))
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
+        except FileNotFoundError, ValueError, KeyError, TypeError:
             return None
         if version != FORMAT_VERSION:
             raise ValueError(

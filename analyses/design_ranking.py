@@ -22,7 +22,7 @@ class Target(NamedTuple):
     errors: Floats
     truth: tuple[float, ...] = ()
 
-    def is_like(self, other: "Target") -> bool:
+    def is_like(self, other: Target) -> bool:
         return bool(set(self.names) & set(other.names)) or np.allclose(self.truth, other.truth, 1e-6, 0.0)
 
 
@@ -102,7 +102,7 @@ def prior_targets(result: xr.DataTree, prior: str | None = None) -> list[Target]
     if errors.ndim == 2:
         names = [tuple(fitted.table["block"].unique())]
     moments = [reference[name].broadcast_like(errors[0, 0]).values.ravel() for name in ("prior_mean", "prior_sd")]
-    targets = list(map(Target, names, scalars.pooled.T, zip(*moments, strict=True)))
+    targets = list(map(Target, names, scalars.pooled.T, zip(*moments, strict=True), strict=True))
     chosen = [target for target in targets if prior is None or str(prior) in target.names]
     if not chosen:
         raise ValueError(f"It has no prior {prior!r}. It has: {listing([n for own in names for n in own])}.")

@@ -31,7 +31,7 @@ def load(path: str | os.PathLike[str]) -> xr.DataTree:
                 return stored.load()
     except PermissionError as error:
         problem = error.strerror
-    except (OSError, ValueError, KeyError, RuntimeError):
+    except OSError, ValueError, KeyError, RuntimeError:
         problem = "it is not a netCDF file, or it is damaged"
     raise ValueError(f"Cannot load {path}: {problem}.")
 

@@ -73,7 +73,7 @@ class _Priors:
     log: bool
 
     @classmethod
-    def of(cls, fitted: Fitted, log: bool) -> "_Priors":
+    def of(cls, fitted: Fitted, log: bool) -> _Priors:
         table, lattice = fitted.table, "prior_weights" in fitted.sources
         if not lattice and "first_prior_mean" not in fitted.sources:
             raise ValueError("This observer has no prior to plot.")

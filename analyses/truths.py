@@ -109,7 +109,7 @@ def _true_values(name: str, value: Any, coords: dict[str, Any]) -> Any:
         value = [value[label] for label in labels]
     try:
         values = np.array(np.broadcast_to(np.asarray(value, dtype=float), shape))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"The truth of {name} must be a number or an array of shape {shape}.") from None
     kind, low, high = PARAMETERS.get(name.removesuffix("_group")), -np.inf, np.inf
     if kind or name.endswith(("_sd", "_roughness", "prior_weights")):
@@ -133,7 +133,7 @@ class FromResult:
     incomparable: list[str]
 
     @classmethod
-    def of(cls, model: Model, result: xr.DataTree) -> "FromResult":
+    def of(cls, model: Model, result: xr.DataTree) -> FromResult:
         fitted = Fitted(result).thinned(_POSTERIOR_DRAWS)
         if fitted.task.outcome != model.task.outcome:
             raise ValueError(f"truth is a result of another task: its trials have a {fitted.task.outcome}.")

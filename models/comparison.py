@@ -108,7 +108,7 @@ class ComparisonModel(Model):
         """Trials whose two stimuli are equal. They are fitted like any other."""
         return self.counts["ties"]
 
-    def with_outcomes(self, outcomes: Any) -> "ComparisonModel":
+    def with_outcomes(self, outcomes: Any) -> ComparisonModel:
         if not np.isin(outcomes, (0, 1)).all():
             raise ValueError("outcomes must be 1 where the second stimulus was chosen, and 0 elsewhere.")
         return super().with_outcomes(outcomes)

@@ -103,7 +103,7 @@ class ComparisonTask:
         row = [values[c.key][0] if isinstance(c, Column) else c for c in self._noise_columns()]
         return [sd.item() for sd in self._sds(np.array([row]))]
 
-    def _interval_sds(self, fitted: "Fitted", noise: xr.DataArray, group: bool) -> dict[str, xr.DataArray]:
+    def _interval_sds(self, fitted: Fitted, noise: xr.DataArray, group: bool) -> dict[str, xr.DataArray]:
         if "noise_ratio" not in self.parameters:
             return {}
         shares = interval_shares(fitted.array("noise_ratio", group))
@@ -125,7 +125,7 @@ class TwoToneTask(ComparisonTask):
     def rows(self, gathered: Any, *inputs: Any) -> Any:
         return (pt if is_symbolic(gathered) else np).concatenate([*self._sds(gathered), gathered[:, 3:]], 1)
 
-    def derived(self, fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+    def derived(self, fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
         if "noise_sd" not in self.parameters:
             return {}
         return self._interval_sds(fitted, fitted.array("noise_sd", group), group)
@@ -164,7 +164,7 @@ class MemoryTask(ComparisonTask):
     def rows(self, gathered: Any, *inputs: Any) -> Any:
         return gathered[inputs[4]]
 
-    def derived(self, fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+    def derived(self, fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
         return {}
 
     def observer(self, values: Table[str, Floats]) -> MemoryObserver:
@@ -209,7 +209,7 @@ class FullTask(ComparisonTask):
         assumed = [gathered[:, 5:7]] if self._uncoupled else sds
         return xp.concatenate([mapping, *sds, *assumed, gathered[:, 7:]], axis=1)
 
-    def derived(self, fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+    def derived(self, fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
         variables = prior_moments(fitted, group)
         if "first_sd" in self.parameters:
             return variables

@@ -135,7 +135,7 @@ def _bounded(kind: Kind, param: Param) -> Kind:
     least = min(least, kind.domain[0]) if kind.link.bounds is None else least
     try:
         low, high = map(float, param.bounds)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         low = high = math.nan
     if not (least <= low < high <= most and math.isfinite(high - low)):
         raise ValueError(

@@ -44,7 +44,7 @@ def representative_stimuli(observer: Observer, stimuli: Floats, shares: Floats) 
     internal = observer.mapping(stimuli)
     width = 0.5 * min(max(observer.noise.sd, 0.05), 0.3)
     edges = np.flatnonzero(np.diff((internal - internal[0]) // width)) + 1
-    bins = map(_two_point_rule, np.split(stimuli, edges), np.split(shares, edges))
+    bins = map(_two_point_rule, np.split(stimuli, edges), np.split(shares, edges), strict=True)
     stimuli, shares = np.hstack(list(bins))
     return stimuli, shares
 

@@ -117,7 +117,7 @@ class EstimationTask:
     def moments(self, gathered: Floats, *inputs: Any) -> tuple[Floats, Floats]:
         return responses.arranged_moments(self.observers(gathered, inputs[0]), *inputs[1:])
 
-    def derived(self, fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+    def derived(self, fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
         variables = noise_measures(fitted, group) | prior_moments(fitted, group)
         for stem in _STEMS:
             if f"{stem}_tails" in self.parameters:

@@ -165,7 +165,7 @@ def _table(rows: Iterator[Row], found: _Header, *, ragged: bool) -> pd.DataFrame
             yield [line, *cells[:width], *[""] * (width - len(cells))]
 
     # In batches, as Python's strings take ten times the memory of pandas's.
-    batches = [pd.DataFrame(list(batch)).set_index(0).astype("string") for batch in batched(body(), 50_000)]
+    batches = [pd.DataFrame(list(b)).set_index(0).astype("string") for b in batched(body(), 50_000, strict=False)]
     if not batches:
         raise ValueError("it has a header but no rows.")
     table = pd.concat(batches).rename_axis(None)

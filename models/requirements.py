@@ -29,7 +29,7 @@ def require_count(name: str, value: Any, least: int = 1, most: int | None = None
 def finite_list(name: str, values: Any) -> Floats:
     try:
         array = np.array(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         array = np.array(np.nan)
     if array.ndim != 1 or not array.size or not np.isfinite(array).all():
         raise ValueError(f"{name} must be a list of finite numbers.")

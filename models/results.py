@@ -29,12 +29,12 @@ _MAX_POINTWISE = 30_000_000
 _MAX_DENSITIES = 2_000_000
 
 
-def bare(model: "Model", draws: xr.Dataset) -> xr.DataTree:
+def bare(model: Model, draws: xr.Dataset) -> xr.DataTree:
     """The least that `Fitted` needs, without what follows from the draws."""
     return xr.DataTree.from_dict(_described(model, None) | {"posterior": draws})
 
 
-def _described(model: "Model", notes: dict[str, Any] | None) -> dict[str, xr.Dataset]:
+def _described(model: Model, notes: dict[str, Any] | None) -> dict[str, xr.Dataset]:
     description = {
         "kind": type(model).__name__,
         "task": {"name": model.task.name, **asdict(model.task)},  # type: ignore[call-overload]
@@ -53,7 +53,7 @@ def _described(model: "Model", notes: dict[str, Any] | None) -> dict[str, xr.Dat
 
 
 def assemble(
-    model: "Model",
+    model: Model,
     draws: xr.Dataset,
     stats: xr.Dataset | None = None,
     notes: dict[str, Any] | None = None,
@@ -79,7 +79,7 @@ def assemble(
     return xr.DataTree.from_dict(groups)
 
 
-def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, Any] | None = None) -> xr.DataTree:
+def prior_result(model: Model, draws: int, seed: int | None, given: dict[Any, Any] | None = None) -> xr.DataTree:
     """Draws from the hyperpriors. `given` puts constants in the place of some of the PyMC model's variables."""
     require_count("draws", draws)
     rng, pymc_model = np.random.default_rng(seed), model.pymc_model
@@ -102,7 +102,7 @@ def prior_result(model: "Model", draws: int, seed: int | None, given: dict[Any, 
     return result
 
 
-def with_derived(model: "Model", draws: xr.Dataset) -> xr.Dataset:
+def with_derived(model: Model, draws: xr.Dataset) -> xr.Dataset:
     """With the variables that follow from the model's own, such as Weber fractions and priors' moments."""
     fitted = Fitted(xr.DataTree.from_dict(_described(model, None) | {"posterior": draws}))
     added = fitted.task.derived(fitted, False)
@@ -145,7 +145,7 @@ def _task_prior(fitted: Fitted) -> xr.Dataset:
     return xr.Dataset(densities)
 
 
-def _stored_table(model: "Model") -> xr.Dataset:
+def _stored_table(model: Model) -> xr.Dataset:
     """The columns that the model uses or that identify a trial, and no others."""
     task, table = model.task, model.table
     used = {column for source in model.sources.values() for column in source.grid.columns}

@@ -69,7 +69,7 @@ class Task(Protocol):
     def moments(self, gathered: Floats, *inputs: Any) -> tuple[Floats, Floats]:
         """The mean and SD of each trial's outcome."""
 
-    def derived(self, fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+    def derived(self, fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
         """Variables that follow from the parameters, for subjects or for the group."""
 
     def observer(self, values: Mapping[str, Floats]) -> Any:

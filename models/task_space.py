@@ -28,7 +28,7 @@ def lattice_prior(values: Mapping[str, Floats]) -> LatticePrior | None:
     return LatticePrior(values["prior_weights"], (low, high), None if reach else margin)
 
 
-def noise_measures(fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+def noise_measures(fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
     """Whichever of `noise_sd` and `weber_fraction` the model did not declare."""
     low, high = fitted.stimulus_range
     scale, exponent = xr.broadcast(*(fitted.array(name, group) for name in _MAPPING))
@@ -40,7 +40,7 @@ def noise_measures(fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
 
 
 def map_priors(
-    fitted: "Fitted", function: Callable[[Floats], Floats], dim: str, group: bool = False, **labels: Any
+    fitted: Fitted, function: Callable[[Floats], Floats], dim: str, group: bool = False, **labels: Any
 ) -> xr.DataArray:
     """Apply a function of rows, as `bayesobs.ops.prior` takes them, to every draw of every prior.
 
@@ -61,14 +61,14 @@ def map_priors(
     return xr.apply_ufunc(apply, *arrays, input_core_dims=cores, output_core_dims=[[dim]])
 
 
-def prior_moments(fitted: "Fitted", group: bool) -> dict[str, xr.DataArray]:
+def prior_moments(fitted: Fitted, group: bool) -> dict[str, xr.DataArray]:
     if "prior_weights" not in fitted.sources:
         return {}
     moments = map_priors(fitted, lambda rows: prior.moments(rows, fitted.stimulus_range).T, "moment", group)
     return {name: moments.isel(moment=i) for i, name in enumerate(MOMENTS)}
 
 
-def prior_density(fitted: "Fitted", stimuli: Any = None, group: bool = False, **labels: Any) -> xr.DataArray:
+def prior_density(fitted: Fitted, stimuli: Any = None, group: bool = False, **labels: Any) -> xr.DataArray:
     """The prior's density over positive stimuli, for every draw. By default, somewhat past the stimulus range."""
     if "prior_weights" not in fitted.sources:
         raise ValueError("This model has no lattice prior.")

@@ -96,7 +96,7 @@ def _number(name: str, value: Any, low: float, high: float, requirement: str) ->
 def _prior(name: str, prior: Any) -> tuple[float, float]:
     try:
         mean, sd = prior
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be (mean, sd) of the log stimulus; got {prior!r}.") from None
     return (
         _number(f"The mean of {name}", mean, -_LARGEST, _LARGEST, "finite"),
@@ -110,7 +110,7 @@ def pair_of(**given: ArrayLike) -> tuple[Floats, ...]:
     for name, values in given.items():
         try:
             arrays.append(np.asarray(values, dtype=np.float64))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"{name} must hold numbers.") from None
         if not (np.abs(arrays[-1]) <= _LARGEST).all():
             raise ValueError(f"{name} must hold finite numbers.")

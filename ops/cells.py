@@ -17,7 +17,7 @@ def numbers(name: str, values: Any) -> Floats:
     """Data as an array of floats."""
     try:
         return np.asarray(values, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be an array of numbers, not {type(values).__name__}.") from None
 
 

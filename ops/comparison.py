@@ -86,7 +86,7 @@ def _trial_data(**given: Any) -> Floats:
 def _mean_and_sd(name: str, prior: Any) -> tuple[Any, Any]:
     try:
         mean, sd = prior
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{name} must be (mean, sd); got {prior!r}.") from None
     return mean, sd
 

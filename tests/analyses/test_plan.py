@@ -39,8 +39,9 @@ def test_the_screen_leaves_what_the_data_cannot_tell_at_its_hyperprior():
 
 
 def test_trials_needed_follow_the_square_root_law(quick):
-    curve = bo.precision_curve(plain_design("report_sd"), "report_shift", **quick)
-    assert curve.trials_needed(0.001).trials == pytest.approx(2500, rel=0.3)
+    # Trials go as the posterior's variance, which 400 draws give only to about 13%.
+    curve = bo.precision_curve(plain_design("report_sd"), "report_shift", **quick | {"draws": 4000})
+    assert curve.trials_needed(0.001).trials == pytest.approx(2500, rel=0.2)
     plt.close(curve.plot(0.001))
 
 
