@@ -16,7 +16,7 @@ from bayesobs.ops.elementary import INV_SQRT_2PI, exp, log
 from bayesobs.ops.jit import Floats, Ints, allocating, inline, kernel, step
 from bayesobs.ops.lapse import DEEPEST, lapsed_logp, tail
 from bayesobs.ops.mapping import Mapping, lattice, lattice_pullback, make_mapping, scale_slope, to_internal
-from bayesobs.ops.pairs import Trials, empty_trials, gather, scatter
+from bayesobs.ops.pairs import Trials, empty_trials, gather, scatter, starting_at
 from bayesobs.ops.preference import (
     BY_BIAS,
     BY_FIRST_MEAN,
@@ -46,13 +46,14 @@ _SCALE, _EXPONENT, _SDS, _BIAS, _LAPSE, _EXTENT, _WEIGHTS = 0, 1, 2, 6, 7, 8, le
 _U, _V, _D_U, _D_V, _REACH = range(5)
 _REACH_SQUARED = 29.0  # In u: leaves out 1e-7 of the noise.
 _USUAL_REACH, _LONGEST_REACH = 6.4, 100.0
+_SPARSE = 8.0 * _USUAL_REACH  # Trials this far apart, on average, share too few nodes to gain by it.
 
 
 @step
 def _valid(row: Floats) -> bool:
     valid = row[_SCALE] >= 0.0 and 0.0 <= row[_LAPSE] <= 1.0 and abs(row[_BIAS]) < 1e6
     for column in range(_EXPONENT, _BIAS):
-        valid &= 1e-6 < row[column] < 1e6
+        valid &= 1e-10 < row[column] < 1e6
     for column in range(_WEIGHTS, len(row)):
         valid &= row[column] < np.inf
     return valid and len(row) >= _WEIGHTS + 2 and 0.0 < row[_EXTENT] <= row[_EXTENT + 1]
@@ -171,7 +172,7 @@ def _boundary_pullback(boundary: Boundary, d_height: Floats, gradient: Floats) -
 
 
 @allocating
-def _cell(
+def _together(
     row: Floats,
     settings: Floats,
     trials: Trials,
@@ -181,7 +182,7 @@ def _cell(
     wanted: bool,
     gradient: Floats,
 ) -> bool:
-    """Fill in a cell's log probabilities and gradient, or return False if they cannot be computed."""
+    """Fill in these trials' log probabilities and gradient from one stretch of boundary, or return False."""
     extent, log_prior, lapse = row[_EXTENT:_WEIGHTS], row[_WEIGHTS:], row[_LAPSE]
     mapping = make_mapping(row[_SCALE], row[_EXPONENT], settings[0], settings[1])
     first_mean, spacing = lattice(mapping, extent, len(log_prior))
@@ -193,6 +194,8 @@ def _cell(
     for i in range(count):
         points[_REACH, i] = _USUAL_REACH
     low, high = _span(points, count)
+    if high - low > _SPARSE * count:
+        return False
     while True:  # Twice at most: a very unlikely choice can call for a longer stretch of the boundary.
         boundary = solve_boundary(observer, low, high, settings[2], wanted, work)
         if boundary.status != SOLVED:
@@ -216,6 +219,26 @@ def _cell(
         gradient[_SDS] += d_sd1
         gradient[_SDS + 1] += d_sd2
         gradient[_LAPSE] += d_lapse
+    return True
+
+
+@allocating
+def _cell(
+    row: Floats,
+    settings: Floats,
+    trials: Trials,
+    count: int,
+    points: Floats,
+    work: Components,
+    wanted: bool,
+    gradient: Floats,
+) -> bool:
+    """Where the noise is so small that the trials lie far apart, each gets a stretch of its own."""
+    if _together(row, settings, trials, count, points, work, wanted, gradient):
+        return True
+    for i in range(count):
+        if not _together(row, settings, starting_at(trials, i), np.int64(1), points, work, wanted, gradient):
+            return False
     return True
 
 

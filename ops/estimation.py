@@ -85,12 +85,29 @@ def _integrate(
 
 
 @step
+def _balance(log_weights: Floats, slopes: Floats) -> None:
+    """Only differences of log weights matter, so their slopes sum to zero. Make that exact.
+
+    Otherwise a prior with all its mass on one component has a slope of rounding error there, which the huge
+    log weights of such a prior multiply.
+    """
+    heaviest, others = 0, 0.0
+    for m in range(len(slopes)):
+        heaviest = m if log_weights[m] > log_weights[heaviest] else heaviest
+    slopes[heaviest] = 0.0
+    for m in range(len(slopes)):
+        others += slopes[m]
+    slopes[heaviest] = -others
+
+
+@step
 def _finish_gradient(g: Gain, row: Floats, cell: Cell, d_first: float, d_spacing: float, gradient: Floats) -> None:
     more_first, more_spacing = prepare_pullback(g, row, cell, gradient)
     by_scale, by_exponent = lattice_pullback(
         cell.mapping, row[EXTENT:MIXTURES], cell.lattice_size, d_first + more_first, d_spacing + more_spacing
     )
     gradient[EXPONENT] += by_exponent
+    _balance(row[cell.weights_start :], gradient[cell.weights_start :])
     # Until here, the scales' entries have held derivatives with respect to their logarithms.
     gradient[SCALE] = scale_slope(row[SCALE], gradient[SCALE] + by_scale)
     gradient[LOSS_SCALE] = scale_slope(row[LOSS_SCALE], gradient[LOSS_SCALE])

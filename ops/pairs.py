@@ -32,6 +32,12 @@ def empty_trials(starts: Ints) -> Trials:
     return Trials(rows[0], rows[1], rows[2], rows[3], rows[4], np.empty(size, np.int64))
 
 
+@allocating
+def starting_at(trials: Trials, i: int) -> Trials:
+    first, second, side, weight, logp, run = trials
+    return Trials(first[i:], second[i:], side[i:], weight[i:], logp[i:], run)
+
+
 @inline
 def item_weight(weights: Floats, item: int) -> float:
     return weights[item] if len(weights) > 1 else (weights[0] if len(weights) else 0.0)

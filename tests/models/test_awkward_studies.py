@@ -22,7 +22,7 @@ def logp_of(trials, **arguments):
 
 
 def test_two_subjects_with_five_trials_each():
-    result = bo.EstimationModel(study(2, 5)).fit(1, progressbar=False)
+    result = quick_fit(bo.EstimationModel(study(2, 5)), draws=50, tune=100)
     assert result.posterior["noise_sd"].sizes["subject"] == 2
     assert result.log_likelihood["response"].sizes["row"] == 10
 

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from small_fits import tone_trials
 
@@ -52,6 +52,8 @@ def at(density, z):
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(0, 2**32), st.floats(0.1, 1.0))
+@example(1, 1.0)  # Three estimators, whose priors each lie on one component.
+@example(324, 1.0)  # A full observer with a noise SD of a millionth.
 def test_finite_and_free_of_units_and_row_order(name, seed, reach):
     one, other = densities(name)
     z = reach * np.random.default_rng(seed).uniform(-3.0, 3.0, one.size)

@@ -4,7 +4,9 @@ import pytest
 from choice_reference import FullObserver, one_cell
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
+from bayesobs import Mapping
 from bayesobs.ops.choice import COLUMNS, choice_logp
 
 SETTINGS = [0.5, 12, 1]
@@ -44,6 +46,19 @@ def test_refining_changes_nothing_and_the_choices_sum_to_one(sd1, sd2, log_weigh
     row = make_row((sd1, sd2), log_weights)
     p_first = np.exp(one_cell(choice_logp, row, DATA * [[1], [1], [0]], SETTINGS)[0])
     np.testing.assert_allclose(1 - p_first, p_second(row, *DATA[:2], [0.5, 12, 2]), rtol=0, atol=1e-5)
+
+
+@pytest.mark.parametrize("sds", [(1e-3, 1e-4), (2e-5, 3e-5), (1e-3, 1e-7), (1e-8, 2e-8)])
+def test_with_hardly_any_noise_the_prior_does_not_matter(sds):
+    row, z = make_row(sds, PRIORS["falling"], bias=0.0, lapse=0.0), np.linspace(-2.5, 2.5, len(FIRST))
+    mapping = Mapping(SETTINGS[:2], *row[:2])
+    second = mapping.inverse(mapping(FIRST) + z * np.hypot(*sds))
+    logp, gradient = one_cell(choice_logp, row, [FIRST, second, np.ones(len(z))], SETTINGS)
+    np.testing.assert_allclose(np.exp(logp), stats.norm.cdf(z), rtol=0, atol=3 * max(sds) + 1e-6)
+    assert np.isfinite(gradient).all()
+    if min(sds) > 1e-5:  # Below that, this slope is a difference of terms a million times its size, and rough.
+        by_log_noise = -(z * stats.norm.pdf(z) / stats.norm.cdf(z)).sum()
+        assert gradient[2:6] @ row[2:6] == pytest.approx(by_log_noise, rel=0.01)
 
 
 def test_simulation_agrees():
